@@ -1,0 +1,241 @@
+"""Every setting, once. ROS parameters, config files, `--set` and the reference come from here."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
+
+from slap_ros import SlapError
+
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+
+
+def setting(default: Any, description: str, low: Any = None, high: Any = None) -> Any:
+    return Field(default, description=description, ge=low, le=high)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Labeling(Section):
+    sample_rate: float = setting(5.0, "Samples per second that the detector offers.", 0.1, 30)
+    teacher_size: int = setting(1066, "Longer side of a teacher's input, in pixels.", 32, 4096)
+    fuse: bool = setting(True, "Add a smaller, mirrored pass of each teacher, and fuse the boxes.")
+    select: bool = setting(True, "Label the best frame of each stretch instead of its first.")
+    use_tracks: bool = setting(True, "Correct labels with those of the frames before and after.")
+    positive_score: float = setting(0.75, "A teacher's box from this score up is a label.", 0, 1)
+    ignore_score: float = setting(0.3, "From this score up it is an ignore region.", 0.1, 1)
+    stretch_seconds: float = setting(
+        0.8, "One frame is labelled per stretch this long; more when the view moves fast.", 0, 600
+    )
+    block_seconds: float = setting(
+        4.0, "Each such period is 60% training, 20% held-out and two gaps of 10%.", 0.5, 3600
+    )
+
+
+class Motion(Section):
+    enabled: bool = setting(True, "Aim and size motion blur by the camera's motion.")
+    topic: str = setting("", "An Odometry or Imu topic. Without one, optical flow is used.")
+    field_of_view: float = setting(70.0, "The camera's horizontal field, in degrees.", 5, 360)
+
+
+class Augmentation(Section):
+    enabled: bool = setting(True, "Apply the effects. Geometry stays on either way.")
+    hard_share: float = setting(0.6, "Share of training images that get an effect.", 0, 1)
+    max_frames: int = setting(2000, "Most training frames on disk.", 4, 100_000)
+    max_megabytes: int = setting(1000, "Most disk space for training frames.", 1, 1_000_000)
+
+
+class Training(Section):
+    batch_size: int = setting(2, "Images per step.", 1, 64)
+    views_per_frame: int = setting(
+        6, "Training images made per labelled frame. When they are spent, training rests.", 1, 1000
+    )
+    learning_rate: float = setting(4e-5, "Step size for the pretrained weights.", 0, 1)
+    average: float = setting(0.97, "Decay per step of the weight average.", 0, 0.9999)
+    retain: bool = setting(True, "Protect what the pretrained model knows.")
+    labelled_data: str = setting("", "A COCO or YOLO folder of your own to mix in.")
+    labelled_share: float = setting(0.25, "Share of training images from that folder.", 0, 0.9)
+
+
+class Gate(Section):
+    every_steps: int = setting(100, "Steps between candidates.", 1, 1_000_000)
+    min_blocks: int = setting(4, "Held-out blocks needed to judge a candidate.", 3, 100)
+    frames: int = setting(24, "Most held-out frames that one judgement uses.", 4, 1000)
+    min_gain: float = setting(1.0, "Least gain in agreement, in points of 100.", 0, 100)
+    confidence: float = setting(0.95, "Confidence that the gain is not noise.", 0.8, 0.9999)
+    guard_data: str = setting("", "A labelled folder on which no candidate may get worse.")
+    max_frames: int = setting(200, "Most held-out frames on disk.", 4, 10_000)
+    max_megabytes: int = setting(200, "Most disk space for held-out frames.", 1, 100_000)
+
+
+class Settings(Section):
+    model: str = setting("hf:facebook/detr-resnet-50", "The pretrained detector: version 0.")
+    student: str = setting("", "The model to train. Empty: a copy of `model`.")
+    teachers: Names = setting((), "The frozen labellers. Empty: `model` at `teacher_size`.")
+    classes: Names = setting((), "Classes to detect and learn. Empty: all that the model has.")
+    protected_classes: Names = setting(
+        ("person",), "Classes whose recall and false alarms may not get worse."
+    )
+    input_size: int = setting(448, "Longer side of the serving input, in pixels.", 32, 4096)
+    threshold: float = setting(0.7, "Least score of a published detection.", 0.05, 1)
+    device: str = Field(
+        "auto",
+        description="`auto`, `cpu`, `cuda` or `cuda:N`.",
+        pattern=r"^(auto|cpu|cuda(:\d+)?)$",
+    )
+    engine: Literal["auto", "openvino", "torch"] = setting(
+        "auto", "What the robot runs. `auto`: OpenVINO on a CPU, torch in half precision on CUDA."
+    )
+    learn: bool = setting(True, "Offer samples to the learner.")
+    promote: Literal["auto", "manual"] = setting(
+        "auto", "`manual`: a version that passes the gate waits for `slap models --use N`."
+    )
+    cpu_share: float = setting(
+        0.3, "Share of the time that a CPU detector works while a learner listens.", 0.01, 1
+    )
+    keep_versions: int = setting(3, "Versions kept besides 0 and those in use.", 1, 1000)
+    seed: int = setting(0, "Seeds every random choice.", 0, 2**31 - 1)
+    labeling: Labeling = Labeling()
+    motion: Motion = Motion()
+    augmentation: Augmentation = Augmentation()
+    training: Training = Training()
+    gate: Gate = Gate()
+
+    @property
+    def student_spec(self) -> str:
+        return self.student or self.model
+
+    def flat(self) -> dict[str, Any]:
+        """Values by dotted key."""
+        return flatten(self.model_dump(mode="json"))
+
+
+def fields(section: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting's dotted key and definition."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, Section):
+            yield from fields(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def allowed_range(field: FieldInfo) -> str:
+    limits = [
+        getattr(item, end) for item in field.metadata for end in ("ge", "le") if hasattr(item, end)
+    ]
+    return " to ".join(map(str, limits))
+
+
+def flatten(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def build_settings(values: Mapping[str, Any]) -> Settings:
+    """Settings from values by dotted key. Every fault is named."""
+    known = dict(fields())
+    tree: dict[str, Any] = {}
+    faults = []
+    for key, value in values.items():
+        if key in known:
+            section, _, name = key.rpartition(".")
+            (tree.setdefault(section, {}) if section else tree)[name] = value
+        else:
+            faults.append(f"Unknown setting '{key}'.{did_you_mean(key, known)}")
+    try:
+        settings = Settings.model_validate(tree)
+    except ValidationError as error:
+        for fault in error.errors():
+            key = ".".join(part for part in fault["loc"] if isinstance(part, str))
+            faults.append(f"Setting '{key}' is {fault['input']!r}: {fault['msg']}.")
+    if faults:
+        raise SlapError(" ".join(faults))
+    return settings
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, where PyYAML would drop the first one's settings in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = []
+        for key, _ in node.value:
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(
+                    None, None, f"'{key.value}' stands twice", key.start_mark
+                )
+            seen.append(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> dict[Any, Any]:
+    try:
+        tree = yaml.load(path.read_bytes(), _Loader) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise SlapError(f"Cannot read {path}: {error}") from error
+    if not isinstance(tree, dict):
+        raise SlapError(f"{path} must hold 'key: value' lines.")
+    return tree
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The values in a YAML file, either plain or laid out as a ROS parameter file."""
+    values: dict[str, Any] = {}
+    for place, value in flatten(read_yaml(path.expanduser())).items():
+        key = place.rpartition("ros__parameters.")[2]
+        if key == "use_sim_time" or (
+            value is None and key not in dict(fields()) and _is_heading(key)
+        ):
+            continue
+        if values.setdefault(key, value) != value:
+            raise SlapError(f"{path} gives '{key}' two values; all nodes share one.")
+    return values
+
+
+def _is_heading(key: str) -> bool:
+    """A section whose lines have all been commented out reads as a key with no value."""
+    return key in Settings.model_fields or key.endswith("ros__parameters")
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` words. Lists are written as in YAML."""
+    values = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise SlapError(f"'{assignment}' is not of the form KEY=VALUE.")
+        try:
+            values[key.strip()] = yaml.safe_load(text) if text.startswith("[") else text
+        except yaml.YAMLError as error:
+            raise SlapError(f"'{assignment}' does not hold a list such as [a, b].") from error
+    return values
+
+
+def load_settings(config: Path | None, overrides: Mapping[str, Any]) -> Settings:
+    return build_settings({**(read_config(config) if config else {}), **overrides})
+
+
+def parse_frames(text: str) -> slice:
+    """`A:B`, a Python slice with no step. Empty means all."""
+    try:
+        start, stop = (int(end) if end.strip() else None for end in (text or ":").split(":"))
+    except ValueError:
+        raise SlapError(f"Frames '{text}' is not a range such as 0:500.") from None
+    return slice(start, stop)

@@ -1,0 +1,47 @@
+"""Small operations on images, which are uint8 RGB arrays of height x width x 3 everywhere."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from slap_ros.boxes import Box
+
+
+def fitted(width: int, height: int, longest: float) -> tuple[int, int]:
+    """The width and height at which the longer side is `longest`."""
+    scale = longest / max(width, height)
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    shrinks = size[0] < image.shape[1]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def fit(image: np.ndarray, longest: int) -> np.ndarray:
+    return resize(image, fitted(image.shape[1], image.shape[0], longest))
+
+
+def shrink(image: np.ndarray, boxes: Sequence[Box], longest: int) -> tuple[np.ndarray, list[Box]]:
+    """The image with its boxes, made smaller if a side is over `longest`."""
+    small = fit(image, longest) if max(image.shape[:2]) > longest else image
+    scale_y, scale_x = np.divide(small.shape[:2], image.shape[:2])
+    return small, [box.moved(scale_x, scale_y) for box in boxes]
+
+
+def grey(image: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+
+
+def to_jpeg(image: np.ndarray, quality: int = 95) -> bytes:
+    bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def is_blank(image: np.ndarray) -> bool:
+    """Whether the image shows nothing but sensor noise, as behind a lens cap."""
+    step = max(1, min(image.shape[:2]) // 192)
+    cells = resize(np.ascontiguousarray(image[::step, ::step]), (16, 12))
+    # Extremes, not variance: one lit object in a black frame is something to see.
+    return bool(np.ptp(cells.reshape(-1, 3), axis=0).max() <= 6)

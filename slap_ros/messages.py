@@ -1,0 +1,74 @@
+"""What the stages tell each other. They share nothing else, so any can run on another host."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from slap_ros.boxes import Box
+
+Split = Literal["train", "held_out"]
+Velocity = tuple[float, float]  # of the picture, rightwards and downwards, in widths per second
+
+
+@dataclass(frozen=True)
+class SampleId:
+    robot: str
+    camera: str
+    run: str
+    sequence: int  # the frame's 1-based position in its run
+
+    @property
+    def stream(self) -> tuple[str, str, str]:
+        return self.robot, self.camera, self.run
+
+    @property
+    def key(self) -> str:
+        """A name that is safe in a path, whatever the sender put into the fields."""
+        return hashlib.sha256(repr((self.stream, self.sequence)).encode()).hexdigest()[:20]
+
+
+@dataclass(frozen=True)
+class Sample:
+    id: SampleId
+    time: float  # the stream's clock, in seconds
+    jpeg: bytes
+    detections: list[Box]
+    version: int
+
+
+@dataclass(frozen=True)
+class Labels:
+    """All that is known of a labelled frame but its pixels. A later one with its id revises it."""
+
+    id: SampleId
+    split: Split
+    block: str  # frames of one block of time are not independent
+    boxes: list[Box]
+    velocity: Velocity = (0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class LabelledFrame:
+    labels: Labels
+    jpeg: bytes
+
+
+@dataclass(frozen=True)
+class Batch:
+    keys: list[str]  # the frame that each image was made from
+    images: np.ndarray  # uint8, N x height x width x 3
+    boxes: list[list[Box]]
+    remaining: int  # batches that will follow even if no more frames are labelled
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """Credit for one more batch, and how hard the last one's frames were.
+
+    With no keys it says that the trainer has run dry, which restores credit that got lost.
+    """
+
+    keys: list[str]
+    losses: list[float]

@@ -1,0 +1,88 @@
+"""ROS 1 and ROS 2 bags, read without ROS."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rosbags.highlevel import AnyReader, AnyReaderError
+from rosbags.typesys import Stores, get_typestore
+
+from slap_ros import SlapError
+from slap_ros.sources.decode import IMAGE_TYPES, DecodeError, decode_message
+from slap_ros.sources.fields import MOTION_TYPES, seconds, turning
+from slap_ros.sources.source import Frame, Source
+
+BAG_SUFFIXES = {".bag", ".mcap", ".db3"}
+
+
+class Bag(Source):
+    """One recording. `parts` are its folder, or its bare files in order."""
+
+    def __init__(self, path: Path, parts: list[Path], topic: str, motion_topic: str) -> None:
+        self._parts = parts
+        topics: dict[str, tuple[str, int]] = {}
+        for part in parts:
+            with closing(_open(part)) as reader:
+                for c in reader.connections:
+                    topics[c.topic] = c.msgtype, topics.get(c.topic, ("", 0))[1] + c.msgcount
+
+        def choose(name: str, kind: str, types: tuple[str, ...]) -> str:
+            offered = sorted(key for key, (type_, n) in topics.items() if type_ in types and n)
+            found = [key for key in offered if not name or key.strip("/") == name.strip("/")]
+            if len(found) == 1:
+                return found[0]
+            if not offered:
+                raise SlapError(f"{path} has no {kind} topic.")
+            problem = f"has no {kind} topic '{name}'" if name else f"has several {kind} topics"
+            raise SlapError(f"{path} {problem}. Choose one of: {', '.join(offered)}")
+
+        self._topic = choose(topic, "image", IMAGE_TYPES)
+        self._motion_topic = motion_topic and choose(motion_topic, "motion", MOTION_TYPES)
+        super().__init__(path, topics[self._topic][1])
+        self.identity += f" {self._topic}"
+
+    def _all_frames(self) -> Iterator[Frame]:
+        position, rates = 0, None
+        for topic, recorded, message in self._messages():
+            if topic == self._motion_topic:
+                rates = turning(message) if message else None
+                continue
+            position += 1
+            frame = Frame(position, 0.0, recorded, partial(_decode, message), turning=rates)
+            if message:
+                stamp, frame_id = seconds(message.header.stamp), message.header.frame_id
+                frame = dataclasses.replace(frame, stamp=stamp, frame_id=frame_id)
+            yield frame
+
+    def _messages(self) -> Iterator[tuple[str, float, Any]]:
+        for part in self._parts:
+            with closing(_open(part)) as reader:
+                chosen = [
+                    c for c in reader.connections if c.topic in (self._topic, self._motion_topic)
+                ]
+                for connection, recorded, raw in reader.messages(chosen) if chosen else ():
+                    try:
+                        message = reader.deserialize(raw, connection.msgtype)
+                    except AnyReaderError:
+                        message = None
+                    yield connection.topic, recorded / 1e9, message
+
+
+def _open(path: Path) -> AnyReader:
+    try:
+        # Bags from before Iron carry no message definitions.
+        reader = AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE))
+        reader.open()
+    except (AnyReaderError, OSError) as error:
+        raise SlapError(f"Cannot read the bag {path}: {error}") from error
+    return reader
+
+
+def _decode(message: Any) -> np.ndarray:
+    if message is None:
+        raise DecodeError("The message is damaged.")
+    return decode_message(message)

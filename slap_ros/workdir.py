@@ -1,0 +1,106 @@
+"""The work folder: its format version, one locked subfolder per stage, and crash-safe writes."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import filelock
+
+from slap_ros import SlapError
+
+FORMAT = 1
+MARKER = "slap_ros.json"
+
+
+class BusyError(SlapError):
+    """Another process holds the stage's folder."""
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def open_atomically(path: Path) -> Iterator[BinaryIO]:
+    """After a power cut, `path` holds either all that was written or what it held before."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with open_atomically(path) as file:
+        file.write(data)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, json.dumps(value, indent=1).encode())
+
+
+def read_json(path: Path, missing: Any = None) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return missing
+    except (OSError, ValueError) as error:
+        raise SlapError(f"Cannot read {path}: {error}") from error
+
+
+class Workdir:
+    """Opening one only reads. A stage writes once it has claimed its subfolder."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().absolute()
+        self.detector = self.root / "detector"
+        self.pseudo_labeler = self.root / "pseudo_labeler"
+        self.augmenter = self.root / "augmenter"
+        self.trainer = self.root / "trainer"
+        self.training_frames = self.augmenter / "frames"
+        self.held_out_frames = self.trainer / "held_out"
+        self.inbox = self.root / "inbox"
+        found = read_json(self.root / MARKER, {"format": FORMAT})["format"]
+        if found != FORMAT:
+            raise SlapError(
+                f"{self.root} has format {found}; this release reads {FORMAT}. Upgrade slap_ros."
+            )
+
+    @property
+    def exists(self) -> bool:
+        return (self.root / MARKER).exists()
+
+    def require(self) -> "Workdir":
+        if not self.exists:
+            raise SlapError(f"{self.root} is not a work folder: nothing has run in it.")
+        return self
+
+    def claim(self, folder: Path) -> filelock.BaseFileLock:
+        """Lock a stage's subfolder. The lock ends with the process, however that ends."""
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.mkdir(mode=0o700, exist_ok=True)
+            if not self.exists:
+                write_json(self.root / MARKER, {"format": FORMAT})
+            lock = filelock.FileLock(folder / ".lock", timeout=0, thread_local=False)
+            lock.acquire()
+        except filelock.Timeout as error:
+            raise BusyError(
+                f"Another {folder.name} is using {self.root}. Stop it, or choose another workdir."
+            ) from error
+        except OSError as error:
+            raise SlapError(f"Cannot write to the work folder {self.root}: {error}") from error
+        for draft in folder.rglob(".*.tmp"):
+            draft.unlink()
+        return lock
