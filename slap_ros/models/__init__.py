@@ -1,0 +1,1 @@
+"""The detector protocol, its adapters, the inference engines and the model store."""

@@ -1,0 +1,30 @@
+"""What a family of detectors must offer. Nothing outside its adapter knows more than this."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Target:
+    """One image's labels, on the CPU. Corners are fractions of the width and height."""
+
+    boxes: Tensor  # K x 4
+    classes: Tensor  # K, the model's own ids
+    ignore: Tensor  # M x 4, regions that are neither object nor background
+
+
+class Detector(Protocol):
+    """An adapter is built from the NAME in its `FAMILY:NAME` spec."""
+
+    classes: dict[int, str]
+    """Class names by the model's own id, which is their column in the scores."""
+
+    network: nn.Module
+    """Maps RGB in 0..1 (N, 3, H, W), of any size, to corners as fractions (N, Q, 4) and scores in
+    0..1 (N, Q, C). It must be traceable. Its state is the whole of a version's weights."""
+
+    def losses(self, images: Tensor, targets: list[Target], taught: list[int]) -> Tensor:
+        """One loss per image. Classes outside `taught` have never been labelled in this scene."""
+        ...

@@ -1,0 +1,46 @@
+"""The loss of a set-predicting detector, with the ignore regions that transformers' own lacks."""
+
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+from torchvision.ops import box_convert, generalized_box_iou
+
+from slap_ros.boxes import excused
+from slap_ros.models.protocol import Target
+
+L1_WEIGHT, GIOU_WEIGHT, BACKGROUND_WEIGHT = 5.0, 2.0, 0.1  # as DETR was trained
+NEAR = 0.3  # GIoU from which a spare query is taken to be looking at a label
+TWIN = 0.7  # and from which it has found it
+FEW = 3  # box losses are averaged over at least this many, so that a lone box is not overweighted
+
+
+def set_loss(boxes: Tensor, logits: Tensor, target: Target, taught: list[int]) -> Tensor:
+    """For one image: corners (Q, 4) and logits (Q, C + 1), of which the last is "no object"."""
+    if not (boxes.isfinite().all() and logits.isfinite().all()):
+        return boxes.sum() + logits.sum()  # not finite either, which the caller acts on
+    log_p = logits.log_softmax(-1)
+    overlap = generalized_box_iou(boxes, target.boxes)
+    centres, wanted = (box_convert(b, "xyxy", "cxcywh") for b in (boxes, target.boxes))
+    cost = L1_WEIGHT * torch.cdist(centres, wanted, p=1) + GIOU_WEIGHT * (1 - overlap)
+    queries, labels = linear_sum_assignment((cost - log_p.exp()[:, target.classes]).detach())
+
+    # A spare query must only deny the taught classes. The scene holds no evidence on the others,
+    # and pushing them down wherever they are absent is how they get forgotten.
+    untaught = [column for column in range(log_p.shape[1]) if column not in taught]
+    surprise = -log_p[:, untaught].logsumexp(1)
+    surprise[queries] = -log_p[queries, target.classes[labels]]
+    weight = torch.full((len(boxes),), BACKGROUND_WEIGHT)
+    weight[excused(boxes.detach().numpy(), target.ignore.numpy())] = 0
+    weight[(overlap > TWIN).any(1)] = 0  # a second good box is suppressed later, and no mistake
+    weight[queries] = 1
+    loss = (surprise * weight).sum() / weight.sum().clamp(min=1)
+    if not len(labels):
+        return loss
+
+    # Spare queries near a label learn its box too: more signal from each of few images.
+    least, nearest = cost.min(1)
+    near = overlap.gather(1, nearest[:, None])[:, 0] > NEAR
+    near[queries] = False
+    for costs in (cost[queries, labels], least[near]):
+        loss = loss + costs.sum() / max(len(costs), FEW)
+    return loss
