@@ -1,0 +1,1 @@
+"""The replay memory, and the batches that make its frames hard."""

@@ -1,0 +1,46 @@
+"""The replay memory: which training frames are kept, and which are drawn next."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from slap_ros.boxes import positives
+from slap_ros.config import Augmentation
+from slap_ros.frames import FrameStore
+from slap_ros.messages import Labels
+
+
+class ReplayMemory:
+    def __init__(self, folder: Path, settings: Augmentation, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._uses: Counter[str] = Counter()
+        self._losses: dict[str, float] = {}
+        self.store = FrameStore(folder, settings.max_frames, settings.max_megabytes, self._victim)
+
+    def draw(self) -> str:
+        """Frames that were used least, and that the student got most wrong, are likeliest."""
+        keys = list(self.store.labels)
+        self._losses = {key: self._losses[key] for key in keys if key in self._losses}
+        self._uses = Counter({key: self._uses[key] for key in keys})
+        usual = float(np.median(list(self._losses.values()) or [1.0])) + 1e-6
+        # Capped, because the very highest losses are often wrong labels.
+        hardness = np.clip([self._losses.get(key, usual) / usual for key in keys], 0.5, 2)
+        uses = np.array([self._uses[key] for key in keys])
+        weights = hardness / (1 + uses - uses.min()) ** 2
+        key = keys[self._rng.choice(len(keys), p=weights / weights.sum())]
+        self._uses[key] += 1
+        return key
+
+    def note_loss(self, key: str, loss: float) -> None:
+        if key in self.store.labels and np.isfinite(loss):
+            self._losses[key] = loss
+
+    def _victim(self, labels: dict[str, Labels]) -> str:
+        """Of a few older frames, the one whose classes are commonest: old scenes thin out slowly,
+        and the only frames of a rare class stay."""
+        names = {key: {box.name for box in positives(one.boxes)} for key, one in labels.items()}
+        frames_with = Counter(name for found in names.values() for name in found)
+        older = list(labels)[: max(1, len(labels) * 3 // 4)]
+        few = [older[index] for index in self._rng.permutation(len(older))[:8]]
+        return max(few, key=lambda key: min((frames_with[n] for n in names[key]), default=np.inf))

@@ -1,0 +1,1 @@
+"""Serving, hot swap and tracking."""

@@ -1,0 +1,47 @@
+"""What the detector keeps in the work folder, in a form that tools can read without a model."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from slap_ros.config import Settings, build_settings
+from slap_ros.workdir import Workdir, read_json, write_json
+
+
+@dataclass
+class ServingState:
+    served: list[int] = field(
+        default_factory=lambda: [0]
+    )  # latest first: the order to fall back in
+    wanted: int = 0  # what serves when nothing is pinned
+    pinned: int | None = None
+
+    @property
+    def version(self) -> int:
+        return self.served[0]
+
+    @classmethod
+    def read(cls, workdir: Workdir) -> "ServingState":
+        return cls(**read_json(workdir.detector / "state.json", {}))
+
+    def write(self, workdir: Workdir) -> None:
+        write_json(workdir.detector / "state.json", asdict(self))
+
+
+def serving_log(workdir: Workdir) -> Path:
+    return workdir.detector / "serving.jsonl"
+
+
+def pin_request(workdir: Workdir) -> Path:
+    return workdir.inbox / "pin.json"
+
+
+def store_settings(workdir: Workdir, settings: Settings) -> None:
+    write_json(workdir.detector / "settings.json", settings.flat())
+
+
+def stored_settings(workdir: Workdir) -> Settings:
+    """The settings of the last run, or the defaults. The device is this machine's own affair."""
+    values = read_json(workdir.detector / "settings.json", {})
+    if values.get("device", "").startswith("cuda"):
+        values["device"] = "auto"
+    return build_settings(values)

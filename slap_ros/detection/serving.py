@@ -1,0 +1,136 @@
+"""Which version serves: the hot swap, pins, and the fall-back after a power cut."""
+
+import logging
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from slap_ros import SlapError, journal
+from slap_ros.config import Settings
+from slap_ros.detection.records import ServingState, pin_request, serving_log, store_settings
+from slap_ros.models.predictor import Predictor
+from slap_ros.models.store import Manifest, ModelStore, ReadChunk, Version, VersionError
+from slap_ros.models.versions import load_predictor, version_zero
+from slap_ros.workdir import Workdir, read_json
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Serving:
+    manifest: Manifest
+    predictor: Predictor
+
+
+class ModelServer:
+    """`current` is replaced in one assignment, so a frame that has read it is never disturbed."""
+
+    def __init__(self, settings: Settings, workdir: Workdir, read_chunk: ReadChunk) -> None:
+        self._settings, self._workdir, self._read_chunk = settings, workdir, read_chunk
+        self._claim = workdir.claim(workdir.detector)
+        self._changing = threading.Lock()
+        self._store = ModelStore(workdir.detector)
+        self.warm_up_shape: tuple[int, ...] = (480, 640, 3)
+        zero = version_zero(self._store, settings)
+        store_settings(workdir, settings)
+        self.state = ServingState.read(workdir)
+        self.current = self._last_good(zero)
+        self._record(self.current.manifest, "start")
+
+    def update(self, number: int) -> tuple[bool, str]:
+        """Serve a version on request. Returns once it serves or has been refused."""
+        with self._changing:
+            if self.state.pinned not in (None, number):
+                return False, f"Version {self.state.pinned} is pinned."
+            success, message = self._swap(number, "update_model")
+            if success:
+                self.state.wanted = number
+                self._save()
+            return success, message
+
+    def want(self, number: int) -> bool:
+        """Serve the trainer's choice, or keep it for when the pin is lifted. False if it fails."""
+        with self._changing:
+            changed, self.state.wanted = number != self.state.wanted, number
+            if changed:
+                self._save()
+        if self.state.pinned is not None or number == self.current.manifest.version:
+            return True
+        return self.update(number)[0]
+
+    def poll_inbox(self) -> None:
+        """Carry out a waiting `slap models --use`, and log how that went."""
+        path = pin_request(self._workdir)
+        if (request := read_json(path)) is None:
+            return
+        pin = request["version"]
+        with self._changing:
+            cause = "pin lifted" if pin is None else "pinned"
+            success, message = self._swap(self.state.wanted if pin is None else pin, cause)
+            if success or pin is None:
+                self.state.pinned = pin
+                self._save()
+            self._log(event="answer", request=request["id"], success=success, cause=message)
+        if read_json(path) == request:
+            path.unlink()
+
+    def close(self) -> None:
+        self._claim.release()
+
+    def _swap(self, number: int, cause: str) -> tuple[bool, str]:
+        before = self.current.manifest.version
+        try:
+            version = self._store.fetch(number, self._read_chunk) if number else self._store.open(0)
+            if version.manifest != self.current.manifest:
+                loaded = self._load(version)
+                self._record(version.manifest, cause)
+                self.current = loaded
+                self._store.prune(self._settings.keep_versions, {number, before, self.state.wanted})
+                log.info("Version %d serves (%s).", number, cause)
+        except (SlapError, OSError) as error:
+            message = f"{error} Version {self.current.manifest.version} goes on serving."
+            log.warning(message)
+            self._log(event="refused", version=number, cause=str(error))
+            return False, message
+        return True, f"Version {number} serves."
+
+    def _load(self, version: Version) -> Serving:
+        predictor = load_predictor(version, self._settings)
+        # The first run at a shape is slow, and should not be a live frame's.
+        outputs = predictor.run(np.full(self.warm_up_shape, 128, np.uint8))
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise VersionError(f"Version {version.manifest.version} gives NaNs.")
+        return Serving(version.manifest, predictor)
+
+    def _last_good(self, zero: Version) -> Serving:
+        for number in self.state.served:
+            if number == 0:
+                break
+            try:
+                return self._load(self._store.open(number))
+            except VersionError as error:
+                log.warning("%s Falling back.", error)
+        return self._load(zero)
+
+    def _record(self, manifest: Manifest, cause: str) -> None:
+        number = manifest.version
+        earlier = [n for n in self.state.served if n != number and n in self._store.numbers()]
+        self.state.served = [number, *earlier]
+        self._save()
+        checksums = {name: record.sha256 for name, record in manifest.files.items()}
+        self._log(event="serves", version=number, cause=cause, sha256=checksums)
+
+    # A full disk must not stop detection, so the record is kept as far as it can be.
+
+    def _save(self) -> None:
+        try:
+            self.state.write(self._workdir)
+        except OSError as error:
+            log.error("Cannot record the serving version: %s", error)
+
+    def _log(self, **entry: object) -> None:
+        try:
+            journal.append(serving_log(self._workdir), entry)
+        except OSError as error:
+            log.error("Cannot write the serving log: %s", error)

@@ -1,0 +1,1 @@
+"""Choosing frames and labelling them with frozen teachers."""

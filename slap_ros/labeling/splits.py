@@ -1,0 +1,84 @@
+"""Which frames train and which are held out: by blocks of time, and by what was seen before."""
+
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from slap_ros.images import resize
+from slap_ros.messages import Sample, Split
+from slap_ros.workdir import write_atomically
+
+CELLS = (32, 24)
+REMEMBERED = 8192  # views
+_SPLITS: tuple[Split | None, ...] = (None, "train", "held_out")
+_RECORD = np.dtype(
+    [
+        ("order", "<u8"),  # 0: unused
+        ("cells", "i1", CELLS[0] * CELLS[1]),
+        ("split", "u1"),
+        ("block", "<u4"),
+        ("labelled_at", "<f4"),  # the brightness at which it was labelled; 0: never
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Look:
+    """A view in a few hundred cells, the same in any light."""
+
+    cells: np.ndarray
+    brightness: float
+
+    @classmethod
+    def of(cls, grey: np.ndarray) -> "Look":
+        small = resize(grey.astype(np.float32), CELLS).ravel()
+        contrast = (small - small.mean()) / max(float(small.std()), 4.0)
+        return cls((contrast * 24).round().clip(-127, 127).astype(np.int8), float(small.mean()) + 1)
+
+    def changes(self, others: np.ndarray) -> np.ndarray:
+        """How many cells clearly differ, for each row of `others`."""
+        differences = cv2.absdiff(others, np.tile(self.cells, (len(others), 1)))
+        return np.asarray((differences > 6).sum(1))
+
+
+@dataclass(frozen=True)
+class Place:
+    split: Split | None  # None: in a gap
+    block: str
+    view: int  # its row in the memory
+
+
+class Splitter:
+    """The memory of views is a fixed-size file, so it is bounded and survives a restart."""
+
+    def __init__(self, path: Path, block_seconds: float) -> None:
+        self._block_seconds = block_seconds
+        if not path.exists() or path.stat().st_size != REMEMBERED * _RECORD.itemsize:
+            write_atomically(path, bytes(REMEMBERED * _RECORD.itemsize))
+        self._views = np.memmap(path, _RECORD, "r+")
+
+    def place(self, sample: Sample, look: Look) -> Place:
+        order = self._views["order"]
+        used = int(np.count_nonzero(order))
+        changes = look.changes(self._views["cells"][:used]) if used else np.array([np.inf])
+        if changes.min() <= 1:
+            row = int(changes.argmin())  # seen before: it keeps its first split
+        else:
+            row = int(order.argmin())
+            period, phase = divmod(round(sample.time / self._block_seconds, 6), 1)
+            split = "train" if phase < 0.599 else "held_out" if 0.699 <= phase < 0.899 else None
+            block = zlib.crc32(repr((sample.id.stream, period)).encode())
+            self._views[row] = (0, look.cells, _SPLITS.index(split), block, 0)
+        order[row] = order.max() + 1
+        view = self._views[row]
+        return Place(_SPLITS[view["split"]], f"{view['block']:08x}", row)
+
+    def is_labelled(self, place: Place, look: Look) -> bool:
+        """Whether this view has been labelled in much the same light."""
+        return bool(2 / 3 < self._views["labelled_at"][place.view] / look.brightness < 3 / 2)
+
+    def mark_labelled(self, place: Place, look: Look) -> None:
+        self._views["labelled_at"][place.view] = look.brightness

@@ -1,0 +1,154 @@
+"""The pseudo-labeler stage: from samples to labelled frames."""
+
+import logging
+from collections import Counter, deque
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from slap_ros.boxes import Box, class_iou, pair_up, positives
+from slap_ros.config import Settings
+from slap_ros.images import fit, grey, is_blank
+from slap_ros.labeling import motion
+from slap_ros.labeling.selection import Candidate, Selector, merit
+from slap_ros.labeling.splits import Look, Place, Splitter
+from slap_ros.labeling.teacher import Teachers
+from slap_ros.labeling.tracks import mend
+from slap_ros.messages import LabelledFrame, Labels, Sample, Velocity
+from slap_ros.sources.decode import decode_bytes
+from slap_ros.workdir import Workdir
+
+log = logging.getLogger(__name__)
+MAX_STREAMS = 32
+TRACK_SECONDS = 2.5  # labelled frames further apart than this say nothing about the one between
+LEAST_SURE = 0.2  # share of a frame's boxes that must be positives for the teachers to be believed
+BLIND_RUN = 10  # frames without labels after which we say so
+
+
+@dataclass
+class _Stream:
+    selector: Selector
+    last: tuple[Sample, np.ndarray] | None = None  # with its image for optical flow
+    last_held_out: int = -1
+    labelled: deque[tuple[float, LabelledFrame]] = field(default_factory=lambda: deque(maxlen=3))
+
+
+class LabelerStage:
+    def __init__(self, settings: Settings, workdir: Workdir) -> None:
+        self._settings = settings
+        self._claim = workdir.claim(workdir.pseudo_labeler)
+        self._splitter = Splitter(workdir.pseudo_labeler / "views", settings.labeling.block_seconds)
+        self.teachers = Teachers(settings)
+        self._streams: dict[tuple[str, str, str], _Stream] = {}
+        self._blind_run = 0
+        self.counts: Counter[str] = Counter()
+
+    def add(
+        self, sample: Sample, turning: tuple[float, float] | None = None
+    ) -> list[LabelledFrame]:
+        """The frames labelled, or revised, on the strength of this sample. Often none."""
+        self.counts["samples"] += 1
+        image = decode_bytes(sample.jpeg)
+        if is_blank(image):
+            self._note_blind("blank")
+            return []
+        stream = self._stream(sample)
+        shades = grey(fit(image, 640))
+        look = Look.of(shades)
+        place = self._splitter.place(sample, look)
+        previous = stream.last[0].detections if stream.last else sample.detections
+        velocity = self._velocity(stream, sample, shades, turning)
+        if place.split is None:
+            self.counts["in_gap"] += 1
+            return self._label(stream, stream.selector.flush())
+        if self._is_known(stream, place, look):
+            self.counts["seen_before"] += 1
+            return []
+        worth = merit(shades, sample.detections, previous, self._settings.threshold)
+        pick = stream.selector.offer(Candidate(sample, look, place, velocity, worth))
+        return self._label(stream, pick)
+
+    def flush(self) -> list[LabelledFrame]:
+        """Label what is still waiting for its stretch to end, as the samples have stopped."""
+        return [f for s in self._streams.values() for f in self._label(s, s.selector.flush())]
+
+    def close(self) -> None:
+        self._claim.release()
+
+    def _stream(self, sample: Sample) -> _Stream:
+        stream = self._streams.pop(sample.id.stream, None) or _Stream(Selector(self._settings))
+        self._streams[sample.id.stream] = stream
+        if len(self._streams) > MAX_STREAMS:
+            del self._streams[next(iter(self._streams))]
+        return stream
+
+    def _velocity(
+        self,
+        stream: _Stream,
+        sample: Sample,
+        shades: np.ndarray,
+        turning: tuple[float, float] | None,
+    ) -> Velocity:
+        small = fit(shades, motion.FLOW_SIZE)
+        last, stream.last = stream.last, (sample, small)
+        if turning:
+            return motion.from_turning(*turning, self._settings.motion.field_of_view)
+        return motion.from_flow(last[1], small, sample.time - last[0].time) if last else (0.0, 0.0)
+
+    def _is_known(self, stream: _Stream, place: Place, look: Look) -> bool:
+        # A held-out view that comes round again is labelled again: the gate needs what is recent.
+        came_round = place.split == "held_out" and place.view != stream.last_held_out
+        return not came_round and self._splitter.is_labelled(place, look)
+
+    def _label(self, stream: _Stream, pick: Candidate | None) -> list[LabelledFrame]:
+        if not pick or not pick.place.split or self._is_known(stream, pick.place, pick.look):
+            return []
+        sample, split = pick.sample, pick.place.split
+        self._splitter.mark_labelled(pick.place, pick.look)
+        if split == "held_out":
+            stream.last_held_out = pick.place.view
+        boxes = self.teachers.label(decode_bytes(sample.jpeg))
+        stream.selector.note(pick, boxes)
+        if len(positives(boxes)) <= LEAST_SURE * len(boxes):
+            self._note_blind("blind")
+            return []
+        self._blind_run = 0
+        self.counts[split] += 1
+        labels = Labels(
+            sample.id, split, pick.place.block, _on_tracks(boxes, sample), pick.velocity
+        )
+        frame = LabelledFrame(labels, sample.jpeg)
+        stream.labelled.append((sample.time, frame))
+        return [*self._revised(stream), frame]
+
+    def _revised(self, stream: _Stream) -> list[LabelledFrame]:
+        """The frame before the newest, if its neighbours change its labels."""
+        if not self._settings.labeling.use_tracks or len(stream.labelled) < 3:
+            return []
+        (start, before), (middle, frame), (end, after) = stream.labelled
+        if not start < middle < end <= start + TRACK_SECONDS:
+            return []
+        share = (middle - start) / (end - start)
+        boxes = mend(before.labels.boxes, frame.labels.boxes, after.labels.boxes, share)
+        if boxes == frame.labels.boxes:
+            return []
+        self.counts["revised"] += 1
+        return [replace(frame, labels=replace(frame.labels, boxes=boxes))]
+
+    def _note_blind(self, why: str) -> None:
+        self.counts[why] += 1
+        self._blind_run += 1
+        if self._blind_run == BLIND_RUN:
+            cause = (
+                "The camera shows nothing" if why == "blank" else "The teachers are sure of nothing"
+            )
+            log.warning("%s in this scene, so nothing is learnt from it.", cause)
+
+
+def _on_tracks(labels: list[Box], sample: Sample) -> list[Box]:
+    """Give each label the track of the live detection that it overlaps."""
+    pairs = pair_up(class_iou(labels, sample.detections), least=0.5)
+    return [
+        replace(box, track=sample.detections[pairs[i]].track) if i in pairs else box
+        for i, box in enumerate(labels)
+    ]

@@ -1,0 +1,1 @@
+"""The student, and the gate that decides whether it may serve."""

@@ -1,0 +1,98 @@
+"""The held-out images that models are compared on, and a model's answers to them."""
+
+import itertools
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+import torch
+
+from slap_ros.augmentation.effects import CONDITIONS, Effects, to_batch, to_images
+from slap_ros.boxes import Box
+from slap_ros.images import shrink
+from slap_ros.messages import Labels
+from slap_ros.models.predictor import Predictor
+from slap_ros.sources.labelled import respell
+from slap_ros.training.agreement import Marks, mark
+
+LEVEL = 0.6  # of a degraded image
+REMEMBERED = 1024  # answers per model
+
+
+@dataclass(frozen=True)
+class Question:
+    key: str
+    block: str
+    condition: str
+    load: Callable[[], tuple[np.ndarray, list[Box]]]
+
+
+@dataclass(frozen=True)
+class Answer:
+    marks: Marks
+    peaks: dict[str, float]  # each class's highest score anywhere in the image, however low
+    finite: bool
+
+
+def latest_blocks(labels: Iterable[Labels], count: int) -> list[list[Labels]]:
+    """Up to `count` frames, spread evenly over the latest blocks. Latest first."""
+    blocks: dict[str, list[Labels]] = {}
+    for one in reversed(list(labels)):
+        blocks.setdefault(one.block, []).append(one)
+    in_turn = filter(None, itertools.chain(*itertools.zip_longest(*blocks.values())))
+    chosen = {one.id for one in itertools.islice(in_turn, count)}
+    kept = ([one for one in frames if one.id in chosen] for frames in blocks.values())
+    return [frames for frames in kept if frames]
+
+
+def own_condition(labels: Labels) -> str:
+    """The one degraded version of a frame that the gate uses. It never changes."""
+    return CONDITIONS[int(labels.id.key, 16) % len(CONDITIONS)]
+
+
+def ask(image: np.ndarray, labels: Labels, conditions: Sequence[str], size: int) -> list[Question]:
+    """A question on the frame in each condition."""
+    small, boxes = shrink(image, labels.boxes, size)
+    key = f"{labels.id.key}/{zlib.crc32(repr(labels.boxes).encode())}"  # labels can be revised
+
+    def load(condition: str) -> tuple[np.ndarray, list[Box]]:
+        seed, cpu = int(labels.id.key[:7], 16), torch.device("cpu")
+        level, angle = torch.tensor([LEVEL]), torch.tensor([seed % 7 / 6 - 0.5])
+        hard = Effects(seed, cpu).apply(to_batch([small], cpu), [condition], level, angle)
+        return to_images(hard)[0], boxes
+
+    return [
+        Question(f"{key}/{condition}", labels.block, condition, cache(partial(load, condition)))
+        for condition in conditions
+    ]
+
+
+class Examinee:
+    """A model that remembers its answers, since the same frames come up at every judgement."""
+
+    def __init__(self, version: int, predictor: Predictor) -> None:
+        self.version, self.predictor = version, predictor
+        self._answers: dict[str, Answer] = {}
+
+    def answer(self, question: Question) -> Answer:
+        answer = self._answers.pop(question.key, None) or self._work_out(question)
+        self._answers[question.key] = answer
+        if len(self._answers) > REMEMBERED:
+            del self._answers[next(iter(self._answers))]
+        return answer
+
+    def marks(self, questions: Iterable[Question]) -> list[Marks]:
+        return [self.answer(question).marks for question in questions]
+
+    def _work_out(self, question: Question) -> Answer:
+        image, labels = question.load()
+        predictor = self.predictor
+        boxes, scores = predictor.run(image)
+        highest = scores.max(0)
+        return Answer(
+            mark(predictor.decode(image, boxes, scores), respell(labels, predictor.wanted)),
+            {n: float(highest[i]) for i, n in predictor.classes.items() if n in predictor.wanted},
+            bool(np.isfinite(boxes).all() and np.isfinite(scores).all()),
+        )

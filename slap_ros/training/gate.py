@@ -1,0 +1,126 @@
+"""The gate: only a version that agrees better with the teachers, on unseen frames, may serve."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from slap_ros.config import Settings
+from slap_ros.frames import FrameStore
+from slap_ros.sources.labelled import read_labelled
+from slap_ros.training import vetoes
+from slap_ros.training.agreement import agreement
+from slap_ros.training.exam import Examinee, Question, ask, latest_blocks, own_condition
+from slap_ros.training.paired import compare
+
+GUARD_IMAGES = 100
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Literal["accepted", "refused", "returned"]
+    version: int
+    reason: str
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by version, then view
+    diverged: bool = False
+
+    def __str__(self) -> str:
+        if self.outcome == "returned":
+            return f"Back to version 0: {self.reason}."
+        return f"Version {self.version} {self.outcome}: {self.reason}."
+
+
+class Gate:
+    def __init__(self, settings: Settings, held_out: FrameStore) -> None:
+        self._settings, self._limits, self._held_out = settings, settings.gate, held_out
+        guard = read_labelled(Path(settings.gate.guard_data)) if settings.gate.guard_data else []
+        spread = guard[:: -(-len(guard) // GUARD_IMAGES) or 1]
+        self._guard = [Question(str(e.path), str(e.path), "clean", e.load) for e in spread]
+
+    @property
+    def blocks(self) -> int:
+        return len({labels.block for labels in self._held_out.labels.values()})
+
+    @property
+    def ready(self) -> bool:
+        return self.blocks >= self._limits.min_blocks
+
+    def judge(self, candidate: Examinee, serving: Examinee, zero: Examinee) -> Verdict:
+        questions = self._questions(degraded=self._settings.augmentation.enabled)
+        if len({question.block for question in questions}) < self._limits.min_blocks:
+            return Verdict("refused", candidate.version, "there are too few held-out blocks")
+        clean = [question for question in questions if question.condition == "clean"]
+        rivals = [zero] if serving is zero else [serving, zero]
+        scores = {str(model.version): _scores(model, questions) for model in (candidate, *rivals)}
+
+        broken = next((why for r in rivals for why in vetoes.damage(candidate, r, clean)), None)
+        if broken:
+            return Verdict("refused", candidate.version, broken, scores, diverged=True)
+        gains = []
+        for rival in rivals:
+            gain = compare(candidate, rival, questions)
+            gains.append(
+                f"agreement {gain.mean:+.1f} against version {rival.version} "
+                f"(needs +{gain.margin(self._limits):.1f}, over {gain.blocks} blocks)"
+            )
+            if not gain.is_gain(self._limits):
+                diverged = gain.is_loss(self._limits)
+                return Verdict("refused", candidate.version, gains[-1], scores, diverged)
+        if harm := next(self._harms(candidate, rivals, clean), None):
+            return Verdict("refused", candidate.version, harm, scores)
+        return Verdict("accepted", candidate.version, "; ".join(gains), scores)
+
+    def recheck(self, serving: Examinee, zero: Examinee) -> Verdict | None:
+        """A return to version 0, if that is clearly better on the latest frames as they came."""
+        recent = self._questions(degraded=False, blocks=self._limits.min_blocks)
+        if serving is zero or len({q.block for q in recent}) < self._limits.min_blocks:
+            return None
+        gain = compare(zero, serving, recent)
+        if not gain.is_gain(self._limits):
+            return None
+        reason = f"version 0 agrees {gain.mean:.1f} better than {serving.version} on recent frames"
+        scores = {str(model.version): _scores(model, recent) for model in (serving, zero)}
+        return Verdict("returned", 0, reason, scores)
+
+    def _harms(
+        self, candidate: Examinee, rivals: list[Examinee], clean: list[Question]
+    ) -> Iterator[str]:
+        for rival in rivals:
+            yield from vetoes.protected(candidate, rival, clean, self._settings)
+            change = compare(candidate, rival, clean)
+            if -change.mean > max(change.error, 1e-9):
+                yield f"clean agreement {change.mean:+.1f} against version {rival.version}"
+        zero = rivals[-1]
+        if going_back := self.recheck(candidate, zero):
+            yield going_back.reason
+        if self._guard:
+            lost = agreement(zero.marks(self._guard)) - agreement(candidate.marks(self._guard))
+            if lost > self._limits.min_gain:
+                yield f"it loses {lost:.1f} points on the guard data"
+
+    def _questions(self, degraded: bool, blocks: int | None = None) -> list[Question]:
+        stored = list(self._held_out.labels.values())
+        if blocks:
+            latest = list(dict.fromkeys(labels.block for labels in reversed(stored)))[:blocks]
+            stored = [labels for labels in stored if labels.block in latest]
+        return [
+            question
+            for block in latest_blocks(stored, max(self._limits.frames, self._limits.min_blocks))
+            for labels in block
+            if (image := self._held_out.image(labels.id.key)) is not None
+            for question in ask(
+                image,
+                labels,
+                ["clean", own_condition(labels)] if degraded else ["clean"],
+                self._settings.input_size,
+            )
+        ]
+
+
+def _scores(model: Examinee, questions: Sequence[Question]) -> dict[str, float]:
+    views: dict[str, list[Question]] = {}
+    for question in questions:
+        views.setdefault("clean" if question.condition == "clean" else "degraded", []).append(
+            question
+        )
+    return {view: round(agreement(model.marks(asked)), 2) for view, asked in views.items()}

@@ -1,0 +1,26 @@
+"""What the trainer keeps in the work folder, in a form that tools can read without a model."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from slap_ros.models.calibration import Corrections
+from slap_ros.workdir import Workdir, read_json, write_json
+
+
+@dataclass
+class TrainerState:
+    best: int = 0  # the version that the gate wants served
+    candidates: int = 0  # so far; a number is never used twice
+    steps: int = 0
+    corrections: Corrections = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, workdir: Workdir) -> "TrainerState":
+        return cls(**read_json(workdir.trainer / "state.json", {}))
+
+    def write(self, workdir: Workdir) -> None:
+        write_json(workdir.trainer / "state.json", asdict(self))
+
+
+def decision_log(workdir: Workdir) -> Path:
+    return workdir.trainer / "decisions.jsonl"
