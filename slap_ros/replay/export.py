@@ -1,0 +1,56 @@
+"""`slap export`: the pseudo-labelled frames as a COCO data set."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from slap_ros import SlapError
+from slap_ros.coco import annotation, category_ids
+from slap_ros.frames import stored_frames
+from slap_ros.models.store import ModelStore
+from slap_ros.workdir import Workdir, write_json
+
+
+def export_frames(workdir: Workdir, output: Path) -> str:
+    frames = stored_frames(workdir)
+    if not frames:
+        raise SlapError(f"{workdir.root} holds no labelled frames.")
+    if output.exists() and any(output.iterdir()):
+        raise SlapError(f"{output} is not empty. Choose a new folder.")
+    (output / "images").mkdir(parents=True)
+    classes = ModelStore(workdir.trainer).manifest(0).classes
+    extra = {box.name for one in frames.values() for box in one.boxes} - set(classes.values())
+    ids = category_ids(classes | dict(enumerate(sorted(extra), max(classes) + 1)))
+
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    in_order = sorted(frames.items(), key=lambda item: (item[1].id.stream, item[1].id.sequence))
+    for number, (path, labels) in enumerate(in_order, 1):
+        try:
+            jpeg = path.read_bytes()
+        except FileNotFoundError:  # a running learner has just evicted it
+            continue
+        name = f"{number:06d}.jpg"
+        (output / "images" / name).write_bytes(jpeg)
+        width, height = Image.open(io.BytesIO(jpeg)).size
+        images.append(
+            {"id": number, "file_name": name, "width": width, "height": height}
+            | {"frame": labels.id.sequence, "run": labels.id.run, "split": labels.split}
+        )
+        for box in labels.boxes:
+            entry = annotation(box, len(annotations) + 1, number, ids[box.name])
+            annotations.append(
+                entry | {"track": box.track, "votes": box.votes, "origin": box.origin}
+            )
+    write_json(
+        output / "labels.json",
+        {
+            "info": {"description": "Frames labelled by a model, exported by slap_ros"},
+            "images": images,
+            "annotations": annotations,
+            "categories": [{"id": number, "name": name} for name, number in ids.items()],
+        },
+    )
+    return f"Wrote {len(images)} frames with {len(annotations)} model-labelled boxes to {output}."

@@ -1,0 +1,143 @@
+"""The numbers of a finished replay. Nothing here feeds back into learning."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from slap_ros import SlapError, coco, journal
+from slap_ros.augmentation.effects import CONDITIONS
+from slap_ros.boxes import Box, positives
+from slap_ros.messages import Labels, SampleId
+from slap_ros.models.predictor import Predictor
+from slap_ros.replay.loop import Replay
+from slap_ros.replay.progress import Progress
+from slap_ros.sources.labelled import Coco
+from slap_ros.sources.source import Source
+from slap_ros.training.agreement import agreement
+from slap_ros.training.exam import Examinee, ask, latest_blocks
+from slap_ros.training.records import decision_log
+from slap_ros.workdir import Workdir
+
+FRAMES = 8  # for the agreement per condition; each is run in 7 conditions by 2 models
+Shown = list[tuple[np.ndarray, Labels]]
+
+
+def _unlearnt(source: Source, learnt: list[Source], positions: list[int]) -> list[int]:
+    played = [one.wanted for one in learnt if one.identity == source.identity]
+    return [p for p in positions if not any(p - 1 in frames for frames in played)]
+
+
+@dataclass(frozen=True)
+class Truth:
+    source: Source
+    boxes: dict[int, list[Box]]  # by position
+    includes_learnt: bool
+
+    @classmethod
+    def read(cls, path: Path, source: Source, learnt: list[Source]) -> "Truth":
+        """The labelled frames that were not learnt from; all of them, if there are no such."""
+        boxes = Coco.read(path).boxes()
+        if outside := [number for number in boxes if not 1 <= number <= source.total]:
+            raise SlapError(
+                f"{path} has an image with id {outside[0]}, but an id is a frame's position, "
+                f"and {source.path} has frames 1 to {source.total}."
+            )
+        unlearnt = _unlearnt(source, learnt, list(boxes))
+        chosen = {position: boxes[position] for position in unlearnt or boxes}
+        if not any(map(positives, chosen.values())):
+            raise SlapError(f"{path} has no boxes on the frames to be scored.")
+        return cls(source, chosen, includes_learnt=not unlearnt)
+
+    def score(self, models: dict[str, Predictor]) -> dict[str, Any]:
+        found: dict[str, dict[int, list[Box]]] = {name: {} for name in models}
+        for frame in tqdm(self.source, "Scoring", unit="frame", disable=None):
+            if frame.position in self.boxes and (image := frame.image()) is not None:
+                for name, model in models.items():
+                    found[name][frame.position] = model.detect(image)
+        return {
+            "frames": len(self.boxes),
+            "includes_learnt_frames": self.includes_learnt,
+            "fingerprint": hashlib.sha256(repr(self.boxes).encode()).hexdigest()[:16],
+            "models": {n: coco.summarise(coco.evaluate(self.boxes, b)) for n, b in found.items()},
+        }
+
+
+def report_frames(replay: Replay, unseen: Source | None, learnt: list[Source]) -> Shown:
+    """A few frames with the teachers' labels: of the evaluation source, or else held-out ones."""
+    if unseen is None:
+        store = replay.trainer.held_out
+        chosen = [one for block in latest_blocks(store.labels.values(), FRAMES) for one in block]
+        return [(image, one) for one in chosen if (image := store.image(one.id.key)) is not None]
+    every = list(range(1, unseen.total + 1))
+    pool = _unlearnt(unseen, learnt, every) or every
+    positions = set(pool[:: -(-len(pool) // FRAMES)])
+    shown = []
+    for frame in unseen:
+        if frame.position in positions and (image := frame.image()) is not None:
+            identity = SampleId("replay", frame.frame_id, unseen.path.name, frame.position)
+            boxes = replay.labeler.teachers.label(image)
+            shown.append((image, Labels(identity, "held_out", "", boxes)))
+    return shown
+
+
+def gather_metrics(
+    replay: Replay, workdir: Workdir, shown: Shown, truth: Truth | None
+) -> dict[str, Any]:
+    zero, version = replay.trainer.zero, replay.server.state.version
+    serving = Examinee(version, replay.server.current.predictor) if version else zero
+    conditions = ("clean", *CONDITIONS)
+    size = replay.settings.input_size
+    questions = [q for image, labels in shown for q in ask(image, labels, conditions, size)]
+    progress = Progress.read(workdir)
+    metrics = {
+        "serving_version": version,
+        "steps": replay.trainer.state.steps,
+        "frames": progress.counts,
+        "decisions": [
+            {key: value for key, value in entry.items() if key != "time"}
+            for entry in journal.read(decision_log(workdir))
+        ],
+        "agreement_frames": len(shown),
+        "agreement": {
+            condition: {
+                name: round(
+                    agreement(model.marks(q for q in questions if q.condition == condition)), 2
+                )
+                for name, model in (("version_0", zero), ("serving", serving))
+            }
+            for condition in (conditions if shown else ())
+        },
+        "losses": progress.losses,
+        "settings": replay.settings.flat(),
+    }
+    if truth:
+        teacher = replace(replay.labeler.teachers.members[0], wanted=zero.predictor.wanted)
+        models = {"version_0": zero.predictor, "serving": serving.predictor, "teacher": teacher}
+        metrics["true_ap"] = truth.score(models)
+    return {"summary": _summary(metrics, replay.trainer.waiting_for), **metrics}
+
+
+def _summary(metrics: dict[str, Any], waiting_for: str) -> str:
+    counts = metrics["frames"]
+    trained, held_out = counts.get("train", 0), counts.get("held_out", 0)
+    lines = [
+        f"Version {metrics['serving_version']} serves, after {metrics['steps']} steps on "
+        f"{trained} training frames, with {held_out} held out."
+    ]
+    if blind := counts.get("blind", 0):
+        lines.append(f"The teachers were sure of nothing in {blind} frames, which taught nothing.")
+    if blank := counts.get("blank", 0):
+        lines.append(f"{blank} frames were blank, and taught nothing.")
+    if waiting_for:
+        lines.append(f"No candidate could be judged: the source gave too few {waiting_for}.")
+    if metrics["serving_version"] and (clean := metrics["agreement"].get("clean")):
+        before, after = clean["version_0"], clean["serving"]
+        lines.append(f"Agreement with the teachers went from {before:.1f} to {after:.1f}.")
+    if truth := metrics.get("true_ap"):
+        scores = ", ".join(f"{n.replace('_', ' ')} {s['ap']}" for n, s in truth["models"].items())
+        lines.append(f"True AP on {truth['frames']} frames: {scores}.")
+    return "\n".join(lines)

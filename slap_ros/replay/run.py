@@ -1,0 +1,97 @@
+"""`slap replay`: checks the request, drives the loop with a progress bar, and writes the report."""
+
+from collections import Counter, deque
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from slap_ros import SlapError
+from slap_ros.config import build_settings
+from slap_ros.detection.records import stored_settings
+from slap_ros.messages import Batch
+from slap_ros.replay.loop import Replay
+from slap_ros.replay.metrics import Truth, gather_metrics, report_frames
+from slap_ros.replay.progress import Progress
+from slap_ros.replay.report import write_report
+from slap_ros.sources.opening import open_source
+from slap_ros.sources.source import Frame, Source
+from slap_ros.workdir import Workdir, write_json
+
+SHEET_BATCHES = 9
+
+
+@dataclass(frozen=True)
+class Request:
+    sources: list[Path]
+    topic: str = ""
+    frames: slice | None = None
+    eval_source: Path | None = None
+    labels: Path | None = None
+
+
+def run_replay(request: Request, folder: Path, values: dict[str, Any], resume: bool = False) -> str:
+    # Everything that can be wrong with the request is found before any work is done.
+    workdir = Workdir(folder)
+    holds_run = bool(Progress.read(workdir).positions) or any(workdir.trainer.glob("*/*.jpg"))
+    if holds_run and not resume:
+        raise SlapError(f"{folder} already holds a run. Add --resume, or choose another workdir.")
+    settings = build_settings((stored_settings(workdir).flat() if holds_run else {}) | values)
+    frames = request.frames or slice(None)
+    sources = [
+        open_source(p, request.topic, frames, settings.motion.topic) for p in request.sources
+    ]
+    unseen = open_source(request.eval_source, request.topic) if request.eval_source else None
+    truth = None
+    if request.labels:
+        if len(sources) > 1 and unseen is None:
+            raise SlapError(
+                "With several sources, name the one that --labels is for: --eval-source."
+            )
+        scored = unseen or open_source(request.sources[0], request.topic)
+        truth = Truth.read(request.labels, scored, learnt=sources)
+
+    with closing(Replay(settings, workdir)) as replay, logging_redirect_tqdm():
+        batches = _play_all(replay, workdir, sources)
+        shown = report_frames(replay, unseen, sources)
+        metrics = gather_metrics(replay, workdir, shown, truth)
+        write_json(workdir.root / "metrics.json", metrics)
+        report = write_report(replay, workdir, metrics, shown, batches)
+    return f"{metrics['summary']}\nReport: {report}"
+
+
+def _play_all(replay: Replay, workdir: Workdir, sources: list[Source]) -> list[Batch]:
+    """Returns the last few batches."""
+    progress = Progress.read(workdir)
+    batches: deque[Batch] = deque(maxlen=SHEET_BATCHES)
+    repeats: Counter[str] = Counter()
+    bar = tqdm(total=sum(map(len, sources)), unit="frame", disable=None)
+
+    def on_frame(frame: Frame) -> None:
+        progress.positions[key] = max(frame.position, progress.positions[key])
+        bar.update()
+
+    def on_step(batch: Batch) -> None:
+        batches.append(batch)
+        progress.losses.append((replay.trainer.state.steps, round(replay.trainer.loss, 4)))
+        progress.write(workdir, replay.labeler.counts)
+        version = replay.server.state.version
+        bar.set_postfix(step=replay.trainer.state.steps, to_go=batch.remaining, version=version)
+
+    replay.on_frame, replay.on_step = on_frame, on_step
+    try:
+        for source in sources:
+            name = f"{source.identity} from {source.wanted.start}"
+            repeats[name] += 1
+            key = f"{name}, play {repeats[name]}"
+            after = progress.positions.setdefault(key, 0)
+            replay.play(
+                source, f"{list(progress.positions).index(key) + 1}-{source.path.name}", after
+            )
+    finally:
+        progress.write(workdir, replay.labeler.counts)
+        bar.close()
+    return list(batches)
