@@ -1,0 +1,6 @@
+string[] keys  # the frame that each image was made from
+uint32 height
+uint32 width
+uint8[] images  # RGB, one image after another
+BoxList[] labels
+uint32 remaining  # batches that will follow even if no more frames are labelled

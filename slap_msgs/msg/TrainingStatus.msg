@@ -1,0 +1,6 @@
+string state  # starting, training, resting, or "waiting for ..."
+uint64 steps
+float32 loss
+uint32 held_out_frames
+uint32 best_version  # the latest to pass the gate
+string last_decision

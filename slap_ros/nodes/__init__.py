@@ -1,0 +1,1 @@
+"""One thin file per node. No other package imports ROS."""

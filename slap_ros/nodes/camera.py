@@ -1,0 +1,86 @@
+"""A subscription that fits itself to whatever is published on a topic."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import CompressedImage, Image
+
+from slap_ros.nodes.base import Every, SlapNode
+from slap_ros.sources.decode import IMAGE_TYPES
+
+log = logging.getLogger(__name__)
+IMAGES = dict(zip(IMAGE_TYPES, (Image, CompressedImage), strict=True))
+PATIENCE = 2.0  # seconds for discovery, before a missing publisher is reported
+
+
+class AdaptiveSubscription:
+    """Takes the publisher's type, and its reliability: best effort loses most large images, but
+    a reliable subscriber hears nothing from a best-effort camera. Subscribes while `wanted()`."""
+
+    def __init__(
+        self,
+        node: SlapNode,
+        topic: str,
+        types: dict[str, type],
+        callback: Callable[[Any], None],
+        wanted: Callable[[], bool] = lambda: True,
+        quiet: bool = False,
+    ) -> None:
+        self._node, self._types, self._callback = node, types, callback
+        self._wanted, self._quiet = wanted, quiet
+        self._name, self.topic = topic, node.resolve_topic_name(topic)
+        self._subscription: Any = None
+        self._form: tuple[str, ReliabilityPolicy] | None = None
+        self._last_seen = time.monotonic()
+        self._may_remind = Every(60)
+        self._listed: list[str] | None = None
+        node.every(0.25, self._adapt)
+
+    def _adapt(self) -> None:
+        found = self._node.get_publishers_info_by_topic(self.topic)
+        publishers = [one for one in found if one.topic_type in self._types]
+        form = self._form
+        if publishers:
+            self._last_seen = time.monotonic()
+            offered = {one.qos_profile.reliability for one in publishers}
+            reliable = offered == {ReliabilityPolicy.RELIABLE}
+            reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+            form = publishers[0].topic_type, reliability
+        elif time.monotonic() - self._last_seen > PATIENCE and not self._quiet:
+            self._warn()
+        self._subscribe(form if self._wanted() else None)
+
+    def _subscribe(self, form: tuple[str, ReliabilityPolicy] | None) -> None:
+        if form == self._form:
+            return
+        if self._subscription:
+            self._node.destroy_subscription(self._subscription)
+        self._form, self._subscription = form, None
+        if form:
+            qos = QoSProfile(depth=1, reliability=form[1])
+            kind = self._types[form[0]]
+            self._subscription = self._node.create_subscription(
+                kind, self._name, self._callback, qos
+            )
+
+    def _warn(self) -> None:
+        others = [
+            name
+            for name, kinds in sorted(self._node.get_topic_names_and_types())
+            if self._types.keys() & kinds
+            and self._node.count_publishers(name)
+            and not name.endswith("/annotated_image")
+        ]
+        if not self._may_remind() and others == self._listed:
+            return
+        self._listed = others
+        kinds = " or ".join(kind.__name__ for kind in self._types.values())
+        log.warning(
+            "No %s is published on %s. Topics of that type: %s",
+            kinds,
+            self.topic,
+            ", ".join(others) or "none",
+        )

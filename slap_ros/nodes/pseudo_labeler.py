@@ -1,0 +1,58 @@
+"""The pseudo-labeler node."""
+
+import logging
+import time
+from typing import Any
+
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import Imu
+from slap_msgs.msg import PseudoLabels, Sample
+
+from slap_ros.nodes import convert
+from slap_ros.nodes.base import Every, Mailbox, SlapNode, latched
+from slap_ros.nodes.camera import AdaptiveSubscription
+from slap_ros.sources.decode import DecodeError
+from slap_ros.sources.fields import MOTION_TYPES, turning
+
+log = logging.getLogger(__name__)
+BACKLOG = 64  # samples; when the teachers fall further behind, the oldest are dropped
+FRESH = 0.5  # seconds for which a motion reading holds
+
+
+class PseudoLabeler(SlapNode):
+    def __init__(self) -> None:
+        super().__init__("pseudo_labeler")
+        self._samples: Mailbox[tuple[Any, tuple[float, float] | None]] = Mailbox(BACKLOG)
+        self._turning, self._turning_at = (0.0, 0.0), -FRESH
+        # Kept for an augmenter or a trainer that starts late.
+        self._labels = self.create_publisher(PseudoLabels, "pseudo_labels", latched(32))
+        if self.settings.learn:
+            self.create_subscription(Sample, "samples", self._on_sample, BACKLOG)
+        if topic := self.settings.motion.topic:
+            types = dict(zip(MOTION_TYPES, (Odometry, Imu), strict=True))
+            AdaptiveSubscription(self, topic, types, self._on_motion)
+
+    def work(self) -> None:
+        from slap_ros.labeling.stage import LabelerStage
+
+        stage = LabelerStage(self.settings, self.workdir)
+        may_report = Every(15)
+        while True:
+            item = self._samples.get(timeout=3)
+            try:
+                frames = stage.add(convert.sample_in(item[0]), item[1]) if item else stage.flush()
+            except DecodeError as error:
+                log.warning("Skipped a sample. %s", error)
+                continue
+            for frame in frames:
+                self._labels.publish(convert.labels_out(frame))
+            if frames and may_report():
+                counts = (stage.counts[key] for key in ("train", "held_out", "samples"))
+                log.info("Labelled %d training and %d held-out frames, of %d samples.", *counts)
+
+    def _on_sample(self, message: Any) -> None:
+        fresh = time.monotonic() - self._turning_at < FRESH
+        self._samples.put((message, self._turning if fresh else None))
+
+    def _on_motion(self, message: Any) -> None:
+        self._turning, self._turning_at = turning(message), time.monotonic()

@@ -1,0 +1,87 @@
+"""`slap launch`: runs a launch plan as child processes, where there is no `ros2 launch`."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from functools import partial
+from pathlib import Path
+
+from slap_ros import SlapError
+from slap_ros.config import load_settings
+from slap_ros.launching import CANNOT_START, RESTART_SECONDS, Plan, make_plan
+from slap_ros.nodes.main import NODE_PARAMETERS
+
+GRACE_SECONDS = 10
+
+
+def command(plan: Plan, name: str) -> list[str]:
+    words = [sys.executable, "-m", "slap_ros.nodes.main", name, "--ros-args"]
+    words += ["-r", f"__ns:={plan.namespace}", "-r", f"image:={plan.image}"]
+    for key, value in plan.nodes[name].items():
+        words += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]  # JSON is valid YAML
+    return words
+
+
+def _start(plan: Plan, name: str) -> subprocess.Popen[bytes]:
+    # Until a node has its own handler, Ctrl-C would end it with a traceback. We pass it on instead.
+    deaf = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    return subprocess.Popen(command(plan, name), preexec_fn=deaf)
+
+
+def launch(words: list[str]) -> int:
+    if bad := [word for word in words if ":=" not in word]:
+        raise SlapError(f"'{bad[0]}' is not of the form NAME:=VALUE.")
+    plan = make_plan(dict(word.split(":=", 1) for word in words))
+
+    # Every node checks its settings too, but here a fault is named once and at once.
+    given = next(iter(plan.nodes.values()))
+    config = Path(str(given["config"])) if "config" in given else None
+    load_settings(config, {key: given[key] for key in given.keys() - NODE_PARAMETERS})
+    if plan.rviz and not shutil.which("rviz2"):
+        raise SlapError("rviz:=true needs rviz2, which is not installed.")
+
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stop.set())
+    running = {name: _start(plan, name) for name in plan.nodes}
+    extras = [subprocess.Popen(["rviz2", *plan.rviz_arguments])] if plan.rviz else []
+    try:
+        return _watch(plan, running, stop)
+    finally:
+        _end([*running.values(), *extras])
+
+
+def _watch(plan: Plan, running: dict[str, subprocess.Popen[bytes]], stop: threading.Event) -> int:
+    due: dict[str, float] = {}
+    while (running or due) and not stop.is_set():
+        for name, process in list(running.items()):
+            if (status := process.poll()) is None:
+                continue
+            del running[name]
+            action = plan.after_exit(name, status)
+            if action == "stop":
+                return CANNOT_START
+            if action == "restart" and not stop.is_set():
+                print(f"{name} ended with status {status}. Starting it again.", file=sys.stderr)
+                due[name] = time.monotonic() + RESTART_SECONDS
+        for name in [name for name, when in due.items() if when <= time.monotonic()]:
+            del due[name]
+            running[name] = _start(plan, name)
+        time.sleep(0.1)
+    return 0
+
+
+def _end(processes: list[subprocess.Popen[bytes]]) -> None:
+    for process in processes:
+        process.terminate()
+    deadline = time.monotonic() + GRACE_SECONDS
+    for process in processes:
+        try:
+            process.wait(max(0, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
