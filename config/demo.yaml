@@ -6,5 +6,7 @@ labeling:
   fuse: false
   block_seconds: 8.0
   stretch_seconds: 1.6
+training:
+  average: 0.9
 gate:
-  every_steps: 50
+  every_steps: 25

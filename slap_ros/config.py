@@ -56,7 +56,7 @@ class Augmentation(Section):
 class Training(Section):
     batch_size: int = setting(2, "Images per step.", 1, 64)
     views_per_frame: int = setting(
-        6, "Training images made per labelled frame. When they are spent, training rests.", 1, 1000
+        5, "Training images made per labelled frame. When they are spent, training rests.", 1, 1000
     )
     learning_rate: float = setting(4e-5, "Step size for the pretrained weights.", 0, 1)
     average: float = setting(0.97, "Decay per step of the weight average.", 0, 0.9999)
@@ -71,6 +71,9 @@ class Gate(Section):
     frames: int = setting(24, "Most held-out frames that one judgement uses.", 4, 1000)
     min_gain: float = setting(1.0, "Least gain in agreement, in points of 100.", 0, 100)
     confidence: float = setting(0.95, "Confidence that the gain is not noise.", 0.8, 0.9999)
+    shift_scores: bool = setting(
+        True, "Shift a candidate's scores for protected classes to suit `threshold`."
+    )
     guard_data: str = setting("", "A labelled folder on which no candidate may get worse.")
     max_frames: int = setting(200, "Most held-out frames on disk.", 4, 10_000)
     max_megabytes: int = setting(200, "Most disk space for held-out frames.", 1, 100_000)
@@ -87,7 +90,7 @@ class Settings(Section):
     input_size: int = setting(448, "Longer side of the serving input, in pixels.", 32, 4096)
     threshold: float = setting(0.7, "Least score of a published detection.", 0.05, 1)
     device: str = Field(
-        "auto",
+        default="auto",
         description="`auto`, `cpu`, `cuda` or `cuda:N`.",
         pattern=r"^(auto|cpu|cuda(:\d+)?)$",
     )
@@ -116,6 +119,13 @@ class Settings(Section):
     def flat(self) -> dict[str, Any]:
         """Values by dotted key."""
         return flatten(self.model_dump(mode="json"))
+
+
+_IN_ORDER = (
+    ("labeling.ignore_score", "labeling.positive_score"),
+    ("gate.min_blocks", "gate.max_frames"),
+    ("gate.min_blocks", "gate.frames"),
+)
 
 
 def fields(section: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
@@ -168,6 +178,10 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
             faults.append(f"Setting '{key}' is {fault['input']!r}: {fault['msg']}.")
     if faults:
         raise SlapError(" ".join(faults))
+    flat = settings.flat()
+    for lower, upper in _IN_ORDER:
+        if flat[lower] > flat[upper]:
+            raise SlapError(f"Setting '{lower}' may not be above '{upper}'.")
     return settings
 
 
@@ -204,8 +218,9 @@ def read_config(path: Path) -> dict[str, Any]:
             value is None and key not in dict(fields()) and _is_heading(key)
         ):
             continue
-        if values.setdefault(key, value) != value:
+        if key in values and values[key] != value:
             raise SlapError(f"{path} gives '{key}' two values; all nodes share one.")
+        values[key] = value
     return values
 
 

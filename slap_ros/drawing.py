@@ -18,7 +18,7 @@ def draw(image: np.ndarray, boxes: Sequence[Box], captions: bool = True) -> np.n
     scale = max(image.shape[:2]) / 800
     for box in boxes:
         x0, y0, x1, y1 = map(round, box.xyxy)
-        hue = zlib.crc32(box.name.encode()) % 360 / 360
+        hue = zlib.crc32(box.name.encode()) % 256 / 256
         colour = [200] * 3 if box.ignore else [255 * c for c in colorsys.hsv_to_rgb(hue, 0.75, 1)]
         cv2.rectangle(canvas, (x0, y0), (x1, y1), colour, 1 if box.ignore else round(scale) + 1)
         if captions and not box.ignore:

@@ -1,4 +1,4 @@
-"""Runs the real nodes on the sample clip until a version is promoted, then shows what changed."""
+"""Runs the real nodes on the sample clip until versions are promoted, then shows what changed."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ from slap_ros.workdir import Workdir
 
 ROOT = Path(__file__).parent.parent
 OUTPUT = ROOT / "demo"
-PATIENCE = 20 * 60  # seconds
+ENOUGH, PATIENCE = 270, 20 * 60  # seconds, with one promotion and with none
 
 
 def run_nodes(workdir: Workdir) -> None:
@@ -36,11 +36,13 @@ def run_nodes(workdir: Workdir) -> None:
     }
     words = [f"{name}:={value}" for name, value in arguments.items()]
     command = [sys.executable, "-m", "slap_ros", "launch", *words]
-    deadline = time.monotonic() + PATIENCE
+    start = time.monotonic()
     with subprocess.Popen(command, env=defaults | os.environ) as nodes:
         try:
-            while nodes.poll() is None and time.monotonic() < deadline:
-                if ServingState.read(workdir).version:
+            while nodes.poll() is None and time.monotonic() < start + PATIENCE:
+                # The first version comes after a few steps, so give a second one its chance.
+                promotions = len(ServingState.read(workdir).served) - 1
+                if promotions >= (2 if time.monotonic() < start + ENOUGH else 1):
                     break
                 time.sleep(1)
         finally:
@@ -74,7 +76,7 @@ def main() -> int:
     decision = next(d for d in journal.read(decision_log(workdir)) if d["version"] == version)
     before, after = (decision["scores"][str(number)] for number in (0, version))
     print(
-        f"\nVersion {version} was promoted after {seconds:.0f} s, {decision['step']} steps "
+        f"\nVersion {version} serves after {seconds:.0f} s, {decision['step']} steps "
         f"and {len(stored_frames(workdir))} labelled frames.\n"
         "Agreement with the teacher on held-out frames, in points of 100:"
     )

@@ -92,7 +92,8 @@ class AugmenterStage:
 
     def _draw(self, count: int) -> list[_Drawn]:
         """Frames from the memory, then any from the user's own folder."""
-        stored, own = [], []
+        stored: list[_Drawn] = []
+        own: list[_Drawn] = []
         store = self.memory.store
         while len(stored) + len(own) < count and store.labels:
             if self._own and self._rng.random() < self._settings.training.labelled_share:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torchvision.ops import box_convert
 
 from slap_ros import SlapError
-from slap_ros.models.protocol import Target
+from slap_ros.models.protocol import Evidence, Target
 from slap_ros.models.set_loss import set_loss
 
 _FILES = ["config.json", "preprocessor_config.json", "model.safetensors"]
@@ -55,11 +55,11 @@ class HubDetector:
         self.network = self._network = _Network(model, processor).eval()
         self.classes = {int(i): label for i, label in config.id2label.items() if label != "N/A"}
 
-    def losses(self, images: Tensor, targets: list[Target], taught: list[int]) -> Tensor:
+    def losses(self, images: Tensor, targets: list[Target], evidence: Evidence) -> Tensor:
         # Matching needs the CPU anyway, and the rest of the loss is too small to gain from a GPU.
         boxes, logits = (tensor.cpu() for tensor in self._network.predict(images))
         each = zip(boxes, logits, targets, strict=True)
-        return torch.stack([set_loss(*one, taught) for one in each])
+        return torch.stack([set_loss(*one, evidence) for one in each])
 
 
 def _folder(name: str) -> Path:

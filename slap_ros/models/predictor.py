@@ -21,6 +21,7 @@ class Predictor:
     input_size: int
     corrections: Corrections = field(default_factory=dict)
     max_overlap: float = 1.0  # of two boxes of one class with a greater IoU, the weaker is dropped
+    score_shifts: dict[str, float] = field(default_factory=dict)  # of the log-odds, by class
 
     def detect(self, image: np.ndarray, least: float = LOW_SCORE) -> list[Box]:
         """Best first. A covered lens gives none, whatever the network would imagine."""
@@ -38,6 +39,10 @@ class Predictor:
     ) -> list[Box]:
         best, score = scores.argmax(1), scores.max(1)
         pixels = boxes.clip(0, 1) * (image.shape[1::-1] * 2)
+        for number, name in self.classes.items():
+            if name in self.score_shifts:
+                odds = np.where(best == number, np.exp(self.score_shifts[name]), 1)
+                score = score * odds / (1 + score * (odds - 1))
         usable = (score >= least) & (pixels[:, 2:] > pixels[:, :2]).all(1)
         best, score, pixels = best[usable], score[usable], pixels[usable]
         sized = np.hstack([pixels[:, :2], pixels[:, 2:] - pixels[:, :2]])

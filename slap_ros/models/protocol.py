@@ -15,6 +15,14 @@ class Target:
     ignore: Tensor  # M x 4, regions that are neither object nor background
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """What the labels can say about each class, by the model's own ids."""
+
+    sought: frozenset[int]  # the teachers look for these, so a sure box that they lack is false
+    seen: frozenset[int]  # these have had a label in this scene
+
+
 class Detector(Protocol):
     """An adapter is built from the NAME in its `FAMILY:NAME` spec."""
 
@@ -25,6 +33,6 @@ class Detector(Protocol):
     """Maps RGB in 0..1 (N, 3, H, W), of any size, to corners as fractions (N, Q, 4) and scores in
     0..1 (N, Q, C). It must be traceable. Its state is the whole of a version's weights."""
 
-    def losses(self, images: Tensor, targets: list[Target], taught: list[int]) -> Tensor:
-        """One loss per image. Classes outside `taught` have never been labelled in this scene."""
+    def losses(self, images: Tensor, targets: list[Target], evidence: Evidence) -> Tensor:
+        """One loss per image."""
         ...

@@ -6,15 +6,16 @@ from torch import Tensor
 from torchvision.ops import box_convert, generalized_box_iou
 
 from slap_ros.boxes import excused
-from slap_ros.models.protocol import Target
+from slap_ros.models.protocol import Evidence, Target
 
 L1_WEIGHT, GIOU_WEIGHT, BACKGROUND_WEIGHT = 5.0, 2.0, 0.1  # as DETR was trained
 NEAR = 0.3  # GIoU from which a spare query is taken to be looking at a label
 TWIN = 0.7  # and from which it has found it
+FAINT = 0.3
 FEW = 3  # box losses are averaged over at least this many, so that a lone box is not overweighted
 
 
-def set_loss(boxes: Tensor, logits: Tensor, target: Target, taught: list[int]) -> Tensor:
+def set_loss(boxes: Tensor, logits: Tensor, target: Target, evidence: Evidence) -> Tensor:
     """For one image: corners (Q, 4) and logits (Q, C + 1), of which the last is "no object"."""
     if not (boxes.isfinite().all() and logits.isfinite().all()):
         return boxes.sum() + logits.sum()  # not finite either, which the caller acts on
@@ -24,10 +25,12 @@ def set_loss(boxes: Tensor, logits: Tensor, target: Target, taught: list[int]) -
     cost = L1_WEIGHT * torch.cdist(centres, wanted, p=1) + GIOU_WEIGHT * (1 - overlap)
     queries, labels = linear_sum_assignment((cost - log_p.exp()[:, target.classes]).detach())
 
-    # A spare query must only deny the taught classes. The scene holds no evidence on the others,
-    # and pushing them down wherever they are absent is how they get forgotten.
-    untaught = [column for column in range(log_p.shape[1]) if column not in taught]
-    surprise = -log_p[:, untaught].logsumexp(1)
+    # A spare query may keep a faint belief in classes that the scene never shows: pushing them
+    # down wherever they are absent is how they get forgotten.
+    denied = torch.zeros_like(log_p, dtype=torch.bool)
+    denied[:, list(evidence.sought)] = log_p[:, list(evidence.sought)].exp() > FAINT
+    denied[:, list(evidence.seen)] = True
+    surprise = -log_p.masked_fill(denied, -torch.inf).logsumexp(1)
     surprise[queries] = -log_p[queries, target.classes[labels]]
     weight = torch.full((len(boxes),), BACKGROUND_WEIGHT)
     weight[excused(boxes.detach().numpy(), target.ignore.numpy())] = 0

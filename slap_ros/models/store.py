@@ -49,6 +49,7 @@ class Manifest(BaseModel):
     input_size: int = Field(ge=1, le=4096)
     corrections: Corrections = {}
     max_overlap: float = 1.0
+    score_shifts: dict[str, float] = {}
     steps: int = 0
     files: dict[FileName, FileRecord] = {}
 

@@ -65,6 +65,7 @@ def load_predictor(version: Version, settings: Settings) -> Predictor:
         manifest.input_size,
         manifest.corrections,
         manifest.max_overlap,
+        manifest.score_shifts,
     )
 
 

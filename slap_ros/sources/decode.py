@@ -67,7 +67,9 @@ def _decode_raw(message: Any) -> np.ndarray:
                 f"a {width}x{height} {message.encoding} image."
             )
         strides = (step, pixel, dtype.itemsize)
-        pixels = np.ndarray((rows, width, channels), dtype, message.data, strides=strides)
+        pixels: np.ndarray = np.ndarray(
+            (rows, width, channels), dtype, message.data, strides=strides
+        )
         pixels = np.ascontiguousarray(_eight_bits(pixels))
         return np.asarray(convert_color(pixels, encoding.replace("16", "8"), "rgb8"))
     except (ImageError, cv2.error) as error:

@@ -32,7 +32,7 @@ class Question:
 @dataclass(frozen=True)
 class Answer:
     marks: Marks
-    peaks: dict[str, float]  # each class's highest score anywhere in the image, however low
+    levels: dict[str, np.ndarray]  # each class's highest and median score, over all proposals
     finite: bool
 
 
@@ -90,9 +90,9 @@ class Examinee:
         image, labels = question.load()
         predictor = self.predictor
         boxes, scores = predictor.run(image)
-        highest = scores.max(0)
+        levels = np.stack([scores.max(0), np.median(scores, 0)], 1)
         return Answer(
             mark(predictor.decode(image, boxes, scores), respell(labels, predictor.wanted)),
-            {n: float(highest[i]) for i, n in predictor.classes.items() if n in predictor.wanted},
+            {n: levels[i] for i, n in predictor.classes.items() if n in predictor.wanted},
             bool(np.isfinite(boxes).all() and np.isfinite(scores).all()),
         )

@@ -11,6 +11,7 @@ from slap_ros.sources.labelled import read_labelled
 from slap_ros.training import vetoes
 from slap_ros.training.agreement import agreement
 from slap_ros.training.exam import Examinee, Question, ask, latest_blocks, own_condition
+from slap_ros.training.operating_point import fit_shift
 from slap_ros.training.paired import compare
 
 GUARD_IMAGES = 100
@@ -70,6 +71,14 @@ class Gate:
             return Verdict("refused", candidate.version, harm, scores)
         return Verdict("accepted", candidate.version, "; ".join(gains), scores)
 
+    def score_shifts(self, candidate: Examinee, rivals: list[Examinee]) -> dict[str, float]:
+        """What the candidate needs to match its rivals at the threshold, where it needs any."""
+        names = vetoes.protected_names(candidate, self._settings)
+        clean = self._questions(degraded=False) if names and self._limits.shift_scores else []
+        ours, *theirs = (model.marks(clean) for model in (candidate, *rivals))
+        shifts = {name: fit_shift(ours, theirs, name, self._settings.threshold) for name in names}
+        return {name: shift for name, shift in shifts.items() if shift}
+
     def recheck(self, serving: Examinee, zero: Examinee) -> Verdict | None:
         """A return to version 0, if that is clearly better on the latest frames as they came."""
         recent = self._questions(degraded=False, blocks=self._limits.min_blocks)
@@ -105,7 +114,7 @@ class Gate:
             stored = [labels for labels in stored if labels.block in latest]
         return [
             question
-            for block in latest_blocks(stored, max(self._limits.frames, self._limits.min_blocks))
+            for block in latest_blocks(stored, self._limits.frames)
             for labels in block
             if (image := self._held_out.image(labels.id.key)) is not None
             for question in ask(

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from slap_ros.config import Settings
 from slap_ros.frames import FrameStore
 from slap_ros.messages import Batch, Feedback, LabelledFrame
 from slap_ros.models.registry import load_detector
-from slap_ros.models.store import Manifest, ModelStore, VersionError
+from slap_ros.models.store import Manifest, ModelStore, Version, VersionError
 from slap_ros.models.versions import load_predictor, load_weights, version_zero, write_version
 from slap_ros.training.calibrator import FRAMES, Calibrator
 from slap_ros.training.exam import Examinee
@@ -123,6 +123,10 @@ class TrainerStage:
         with self.store.draft() as folder:
             draft = write_version(folder, self.student.average, manifest, self._settings)
             candidate = Examinee(manifest.version, load_predictor(draft, self._settings))
+            if shifts := self._gate.score_shifts(candidate, [self.best, self.zero]):
+                draft = Version(folder, draft.manifest.model_copy(update={"score_shifts": shifts}))
+                shifted = replace(candidate.predictor, score_shifts=shifts)
+                candidate = Examinee(manifest.version, shifted)
             verdict = self._gate.judge(candidate, self.best, self.zero)
             if verdict.outcome == "accepted":
                 self.store.commit(draft)

@@ -15,7 +15,7 @@ from slap_ros.images import fitted
 from slap_ros.messages import Batch
 from slap_ros.models.calibration import Corrections, corrected, shape_key
 from slap_ros.models.engines import pick_device
-from slap_ros.models.protocol import Detector, Target
+from slap_ros.models.protocol import Detector, Evidence, Target
 from slap_ros.models.registry import resolve_classes
 from slap_ros.sources.labelled import respell
 from slap_ros.training.retention import Retention, dense_layers
@@ -35,7 +35,7 @@ class Student:
         self.classes = detector.classes
         wanted = resolve_classes(settings.classes, detector.classes.values())
         self._ids = {name: number for number, name in detector.classes.items() if name in wanted}
-        self._taught: set[int] = set()
+        self._seen: set[int] = set()
 
         network = detector.network.eval()
         network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -44,6 +44,8 @@ class Student:
         for layer in dense_layers(network):
             layer.weight.requires_grad_(True)
         self.average: nn.Module = copy.deepcopy(network)  # this is what is offered to the gate
+        self._weights: list[Tensor]
+        self._averages: list[Tensor]
         self._weights, self._averages = (
             [p for p in net.parameters() if p.requires_grad] for net in (network, self.average)
         )
@@ -60,7 +62,7 @@ class Student:
         if not self._settings.training.retain:
             return
         rng = np.random.default_rng(self._settings.seed)
-        canvas = fitted(*frames[-1].shape[1::-1], self._settings.input_size)
+        canvas = fitted(frames[-1].shape[1], frames[-1].shape[0], self._settings.input_size)
         crops = [
             random_view(frames[index % len(frames)], [], canvas, rng.uniform(1, 5), rng).image
             for index in range(CROPS)
@@ -72,11 +74,10 @@ class Student:
         """Returns each image's loss. If one is not finite, no step is taken."""
         size = batch.images.shape[2], batch.images.shape[1]
         targets = [self._target(boxes, size, corrections) for boxes in batch.boxes]
-        self._taught.update(number for target in targets for number in target.classes.tolist())
-        taught = self._taught if self._settings.training.retain else self.classes
-        losses = self._detector.losses(
-            to_batch(batch.images, self._device), targets, sorted(taught)
-        )
+        self._seen.update(number for target in targets for number in target.classes.tolist())
+        sought = frozenset(self._ids.values())
+        evidence = Evidence(sought, frozenset(self._seen) if self._retention else sought)
+        losses = self._detector.losses(to_batch(batch.images, self._device), targets, evidence)
         if losses.isfinite().all():
             self._descend(torch.autograd.grad(losses.sum(), self._weights, materialize_grads=True))
         return losses.tolist()
@@ -105,7 +106,7 @@ class Student:
         boxes = respell(boxes, self._ids)
 
         def uncorrected(some: list[Box]) -> Tensor:
-            fractions = corners(some) / np.float32(size * 2)
+            fractions = corners(some) / np.array(size * 2, np.float32)
             return torch.from_numpy(corrected(fractions, corrections.get(shape_key(*size)), -1))
 
         sure = positives(boxes)

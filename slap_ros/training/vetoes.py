@@ -28,17 +28,26 @@ def damage(candidate: Examinee, rival: Examinee, questions: Sequence[Question]) 
             yield f"'{name}' collapsed: {now} found, and {before} by version {rival.version}"
 
     # A class that the scene never shows has no labels to miss, but its faint scores still show
-    # whether the network can say its name at all.
+    # whether the network can say its name at all. Unlearning a false alarm lowers only the highest
+    # of them, and learning the background only the usual ones, so both must have fallen.
     names = sorted(candidate.predictor.wanted & rival.predictor.wanted)
-    now_peaks, before_peaks = (
-        np.log([[model.answer(q).peaks[name] + 1e-30 for name in names] for q in questions]).max(0)
-        for model in (candidate, rival)
-    )
-    drops = before_peaks - now_peaks
-    usual = max(float(np.median(drops)), 0.0) if len(names) > 2 else 0.0
-    for name, drop in zip(names, drops, strict=True):
-        if drop - usual > np.log(SILENCED):
+
+    def levels(model: Examinee) -> np.ndarray:
+        each = [[model.answer(question).levels[name] for name in names] for question in questions]
+        return np.asarray(np.log(np.array(each, float) + 1e-30).max(0))
+
+    drops = levels(rival) - levels(candidate)
+    shared = np.median(drops, 0).clip(min=0) if len(names) > 2 else 0
+    # A class that the rival imagines here is trained against, and may rightly fall much further.
+    allowed = np.log(SILENCED) * np.where(levels(rival)[:, 0] > np.log(FOUND_AT), 2, 1)
+    for name, drop, most in zip(names, (drops - shared).min(1), allowed, strict=True):
+        if drop > most:
             yield f"'{name}' has been silenced: its scores are {np.exp(drop):.0e} times lower"
+
+
+def protected_names(model: Examinee, settings: Settings) -> list[str]:
+    listed = {name.casefold() for name in settings.protected_classes}
+    return sorted(name for name in model.predictor.wanted if name.casefold() in listed)
 
 
 def protected(
@@ -46,8 +55,7 @@ def protected(
 ) -> Iterator[str]:
     """A worsening counts from one standard error: far less than a gain must show."""
     threshold = settings.threshold
-    listed = {name.casefold() for name in settings.protected_classes}
-    for name in sorted(name for name in candidate.predictor.wanted if name.casefold() in listed):
+    for name in protected_names(candidate, settings):
         labels = sum(marks.wanted.count(name) for marks in rival.marks(questions))
         for fault, count, sign in (
             ("misses", Marks.found, -1),

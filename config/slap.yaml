@@ -1,0 +1,103 @@
+# Every setting at its default. Copy it, and keep what you change.
+# The pretrained detector: version 0.
+model: 'hf:facebook/detr-resnet-50'
+# The model to train. Empty: a copy of `model`.
+student: ''
+# The frozen labellers. Empty: `model` at `teacher_size`.
+teachers: []
+# Classes to detect and learn. Empty: all that the model has.
+classes: []
+# Classes whose recall and false alarms may not get worse.
+protected_classes: [person]
+# Longer side of the serving input, in pixels.
+input_size: 448
+# Least score of a published detection.
+threshold: 0.7
+# `auto`, `cpu`, `cuda` or `cuda:N`.
+device: auto
+# What the robot runs. `auto`: OpenVINO on a CPU, torch in half precision on CUDA.
+engine: auto
+# Offer samples to the learner.
+learn: true
+# `manual`: a version that passes the gate waits for `slap models --use N`.
+promote: auto
+# Share of the time that a CPU detector works while a learner listens.
+cpu_share: 0.3
+# Versions kept besides 0 and those in use.
+keep_versions: 3
+# Seeds every random choice.
+seed: 0
+
+labeling:
+  # Samples per second that the detector offers.
+  sample_rate: 5.0
+  # Longer side of a teacher's input, in pixels.
+  teacher_size: 1066
+  # Add a smaller, mirrored pass of each teacher, and fuse the boxes.
+  fuse: true
+  # Label the best frame of each stretch instead of its first.
+  select: true
+  # Correct labels with those of the frames before and after.
+  use_tracks: true
+  # A teacher's box from this score up is a label.
+  positive_score: 0.75
+  # From this score up it is an ignore region.
+  ignore_score: 0.3
+  # One frame is labelled per stretch this long; more when the view moves fast.
+  stretch_seconds: 0.8
+  # Each such period is 60% training, 20% held-out and two gaps of 10%.
+  block_seconds: 4.0
+
+motion:
+  # Aim and size motion blur by the camera's motion.
+  enabled: true
+  # An Odometry or Imu topic. Without one, optical flow is used.
+  topic: ''
+  # The camera's horizontal field, in degrees.
+  field_of_view: 70.0
+
+augmentation:
+  # Apply the effects. Geometry stays on either way.
+  enabled: true
+  # Share of training images that get an effect.
+  hard_share: 0.6
+  # Most training frames on disk.
+  max_frames: 2000
+  # Most disk space for training frames.
+  max_megabytes: 1000
+
+training:
+  # Images per step.
+  batch_size: 2
+  # Training images made per labelled frame. When they are spent, training rests.
+  views_per_frame: 5
+  # Step size for the pretrained weights.
+  learning_rate: 4.0e-05
+  # Decay per step of the weight average.
+  average: 0.97
+  # Protect what the pretrained model knows.
+  retain: true
+  # A COCO or YOLO folder of your own to mix in.
+  labelled_data: ''
+  # Share of training images from that folder.
+  labelled_share: 0.25
+
+gate:
+  # Steps between candidates.
+  every_steps: 100
+  # Held-out blocks needed to judge a candidate.
+  min_blocks: 4
+  # Most held-out frames that one judgement uses.
+  frames: 24
+  # Least gain in agreement, in points of 100.
+  min_gain: 1.0
+  # Confidence that the gain is not noise.
+  confidence: 0.95
+  # Shift a candidate's scores for protected classes to suit `threshold`.
+  shift_scores: true
+  # A labelled folder on which no candidate may get worse.
+  guard_data: ''
+  # Most held-out frames on disk.
+  max_frames: 200
+  # Most disk space for held-out frames.
+  max_megabytes: 200
