@@ -59,7 +59,7 @@ class Effects:
         return streak(images, level * LONGEST_BLUR * max(images.shape[2:]), angle)
 
     def lighting(self, images: Tensor, level: Tensor) -> Tensor:
-        """Dusk to night, or now and then glare: uneven, tinted, and grainy where light is scarce."""
+        """Dusk to night, or now and then glare: uneven, tinted, and grainy in the dark."""
         stops = torch.where(self._uniform(images) < 0.15, 2.5, -8.0) * level
         uneven = self._clouds(images, 2) - 0.5
         tint = self._uniform(images, -0.3, 0.3, channels=3)

@@ -5,7 +5,13 @@ import uuid
 from contextlib import closing, suppress
 
 from slap_ros import SlapError, journal
-from slap_ros.detection.records import ServingState, pin_request, serving_log, stored_settings
+from slap_ros.detection.records import (
+    PinRequest,
+    ServingState,
+    pin_request,
+    serving_log,
+    stored_settings,
+)
 from slap_ros.models.store import ModelStore
 from slap_ros.table import table
 from slap_ros.training.records import decision_log
@@ -41,9 +47,9 @@ def list_versions(workdir: Workdir) -> str:
 def use_version(workdir: Workdir, choice: str) -> str:
     if choice != "auto" and not (choice.isdecimal() and int(choice) < 2**32):
         raise SlapError(f"--use takes a version number or 'auto', not '{choice}'.")
-    request = {"id": uuid.uuid4().hex, "version": None if choice == "auto" else int(choice)}
+    request = PinRequest(id=uuid.uuid4().hex, version=None if choice == "auto" else int(choice))
     workdir.inbox.mkdir(exist_ok=True)
-    write_json(pin_request(workdir), request)
+    write_json(pin_request(workdir), request.model_dump())
     with suppress(BusyError):  # then the running detector will find the request
         workdir.claim(workdir.detector).release()
         _apply_here(workdir)
@@ -51,10 +57,10 @@ def use_version(workdir: Workdir, choice: str) -> str:
     deadline = time.monotonic() + ANSWER_SECONDS
     while time.monotonic() < deadline:
         for entry in journal.read(serving_log(workdir)):
-            if entry.get("request") == request["id"]:
+            if entry.get("request") == request.id:
                 if not entry["success"]:
                     raise SlapError(entry["cause"])
-                mode = "The gate decides from now on." if choice == "auto" else "It is pinned."
+                mode = "Nothing is pinned." if choice == "auto" else "It is pinned."
                 return f"{entry['cause']} {mode}"
         time.sleep(0.2)
     raise SlapError("The detector has not answered yet. The request stays in its inbox.")

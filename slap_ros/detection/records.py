@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from pydantic import BaseModel, Field
+
 from slap_ros.config import Settings, build_settings
 from slap_ros.workdir import Workdir, read_json, write_json
 
@@ -25,6 +27,11 @@ class ServingState:
 
     def write(self, workdir: Workdir) -> None:
         write_json(workdir.detector / "state.json", asdict(self))
+
+
+class PinRequest(BaseModel):
+    id: str
+    version: int | None = Field(ge=0, lt=2**32)  # None lifts the pin
 
 
 def serving_log(workdir: Workdir) -> Path:

@@ -5,14 +5,21 @@ import threading
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import ValidationError
 
 from slap_ros import SlapError, journal
 from slap_ros.config import Settings
-from slap_ros.detection.records import ServingState, pin_request, serving_log, store_settings
+from slap_ros.detection.records import (
+    PinRequest,
+    ServingState,
+    pin_request,
+    serving_log,
+    store_settings,
+)
 from slap_ros.models.predictor import Predictor
 from slap_ros.models.store import Manifest, ModelStore, ReadChunk, Version, VersionError
 from slap_ros.models.versions import load_predictor, version_zero
-from slap_ros.workdir import Workdir, read_json
+from slap_ros.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
@@ -62,17 +69,26 @@ class ModelServer:
     def poll_inbox(self) -> None:
         """Carry out a waiting `slap models --use`, and log how that went."""
         path = pin_request(self._workdir)
-        if (request := read_json(path)) is None:
+        try:
+            text = path.read_bytes()
+            request = PinRequest.model_validate_json(text)
+        except FileNotFoundError:
             return
-        pin = request["version"]
+        except ValidationError:
+            log.warning("Dropping %s: `slap models --use` did not write it.", path)
+            path.unlink()
+            return
+        pin = request.version
         with self._changing:
             cause = "pin lifted" if pin is None else "pinned"
             success, message = self._swap(self.state.wanted if pin is None else pin, cause)
             if success or pin is None:
                 self.state.pinned = pin
+                if self._settings.promote == "manual":  # then lifting a pin changes nothing
+                    self.state.wanted = self.current.manifest.version
                 self._save()
-            self._log(event="answer", request=request["id"], success=success, cause=message)
-        if read_json(path) == request:
+            self._log(event="answer", request=request.id, success=success, cause=message)
+        if path.read_bytes() == text:  # else a newer request has come
             path.unlink()
 
     def close(self) -> None:

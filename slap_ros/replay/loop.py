@@ -30,6 +30,7 @@ class Replay:
             self.labeler = LabelerStage(settings, workdir)
             stack.callback(self.labeler.close)
             self.close = stack.pop_all().close
+        self._promote()
         self.on_frame: Callable[[Frame], None] = lambda frame: None
         self.on_step: Callable[[Batch], None] = lambda batch: None
 
@@ -78,5 +79,9 @@ class Replay:
         return True
 
     def _review(self, final: bool = False) -> None:
-        if self.trainer.review(final) and self.settings.promote == "auto":
+        if self.trainer.review(final):
+            self._promote()
+
+    def _promote(self) -> None:
+        if self.settings.promote == "auto":
             self.server.want(self.trainer.best.version)

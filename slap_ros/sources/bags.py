@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader, AnyReaderError
 from rosbags.typesys import Stores, get_typestore
 
@@ -64,12 +65,11 @@ class Bag(Source):
                 chosen = [
                     c for c in reader.connections if c.topic in (self._topic, self._motion_topic)
                 ]
-                for connection, recorded, raw in reader.messages(chosen) if chosen else ():
-                    try:
-                        message = reader.deserialize(raw, connection.msgtype)
-                    except AnyReaderError:
-                        message = None
-                    yield connection.topic, recorded / 1e9, message
+                try:
+                    for link, recorded, raw in reader.messages(chosen) if chosen else ():
+                        yield link.topic, recorded / 1e9, _deserialize(reader, raw, link.msgtype)
+                except (rosbag1.ReaderError, rosbag2.ReaderError) as error:
+                    raise SlapError(f"The bag {part} is damaged: {error}") from error
 
 
 def _open(path: Path) -> AnyReader:
@@ -80,6 +80,13 @@ def _open(path: Path) -> AnyReader:
     except (AnyReaderError, OSError) as error:
         raise SlapError(f"Cannot read the bag {path}: {error}") from error
     return reader
+
+
+def _deserialize(reader: AnyReader, raw: bytes, kind: str) -> Any:
+    try:
+        return reader.deserialize(raw, kind)
+    except AnyReaderError:
+        return None
 
 
 def _decode(message: Any) -> np.ndarray:

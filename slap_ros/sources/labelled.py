@@ -109,6 +109,14 @@ def respell(boxes: Iterable[Box], classes: Iterable[str]) -> list[Box]:
     ]
 
 
+def check_classes(folder: Path, classes: Iterable[str]) -> None:
+    """A folder with none of the model's classes would teach only background, and guard nothing."""
+    boxes = [box for example in read_labelled(folder) for box in example.boxes]
+    if not respell(boxes, classes):
+        names = ", ".join(sorted({repr(box.name) for box in boxes})[:10])
+        raise SlapError(f"None of the classes in {folder} is one to be detected: {names}.")
+
+
 def _read_coco(path: Path, files: list[Path]) -> list[Example]:
     coco = Coco.read(path)
     boxes = coco.boxes()

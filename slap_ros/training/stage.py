@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from slap_ros.messages import Batch, Feedback, LabelledFrame
 from slap_ros.models.registry import load_detector
 from slap_ros.models.store import Manifest, ModelStore, Version, VersionError
 from slap_ros.models.versions import load_predictor, load_weights, version_zero, write_version
+from slap_ros.sources.labelled import check_classes
 from slap_ros.training.calibrator import FRAMES, Calibrator
 from slap_ros.training.exam import Examinee
 from slap_ros.training.gate import Gate, Verdict
@@ -32,6 +34,8 @@ class TrainerStage:
         self._claim = workdir.claim(workdir.trainer)
         self.store = ModelStore(workdir.trainer)
         self.zero = Examinee(0, load_predictor(version_zero(self.store, settings), settings))
+        for folder in filter(None, (settings.training.labelled_data, settings.gate.guard_data)):
+            check_classes(Path(folder), self.zero.predictor.wanted)
         limits = settings.gate
         self.held_out = FrameStore(workdir.held_out_frames, limits.max_frames, limits.max_megabytes)
         self._recent = FrameStore(workdir.trainer / "calibration", FRAMES, limits.max_megabytes)

@@ -1,0 +1,70 @@
+import os
+import shutil
+from pathlib import Path
+
+import hypothesis
+import pytest
+import toy
+
+from slap_ros.config import build_settings
+from slap_ros.replay.run import Request, run_replay
+from slap_ros.workdir import Workdir
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
+hypothesis.settings.load_profile("seeded")
+
+# So that nodes and commands in other processes find the toy adapter too.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+)
+
+
+@pytest.fixture(scope="session")
+def toy_values(tmp_path_factory):
+    weights = tmp_path_factory.mktemp("toy") / "toy.pt"
+    toy.pretrain(weights)
+    return {
+        "model": f"python:toy.Toy:{weights}",
+        "engine": "torch",
+        "device": "cpu",
+        "input_size": 80,
+        "threshold": 0.5,
+        "labeling.teacher_size": 220,
+        "labeling.positive_score": 0.6,
+        "labeling.stretch_seconds": 0.2,
+        "labeling.block_seconds": 2,
+        "training.batch_size": 4,
+        "training.views_per_frame": 12,
+        "training.learning_rate": 0.003,
+        "training.average": 0.9,
+        "gate.every_steps": 60,
+    }
+
+
+@pytest.fixture
+def settings_with(toy_values):
+    return lambda changes=(): build_settings(toy_values | dict(changes))
+
+
+@pytest.fixture
+def workdir(tmp_path):
+    return Workdir(tmp_path / "work")
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    return toy.write_frames(tmp_path_factory.mktemp("clip"), range(130))
+
+
+@pytest.fixture(scope="session")
+def finished_run(tmp_path_factory, toy_values, clip):
+    """A work folder in which the toy has learnt from the first 100 frames. Do not change it."""
+    folder = tmp_path_factory.mktemp("finished") / "work"
+    run_replay(Request([clip], frames=slice(0, 100)), folder, toy_values)
+    return Workdir(folder)
+
+
+@pytest.fixture
+def learnt(finished_run, tmp_path):
+    """A test's own copy of the finished run."""
+    return Workdir(shutil.copytree(finished_run.root, tmp_path / "learnt"))

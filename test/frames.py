@@ -1,0 +1,21 @@
+"""Samples and labelled frames of the toy world."""
+
+import toy
+
+from slap_ros.images import to_jpeg
+from slap_ros.messages import LabelledFrame, Labels, Sample, SampleId
+
+
+def identity(index):
+    return SampleId("robot", "camera", "run", index + 1)
+
+
+def sample(index, time=None, image=None, detections=()):
+    pixels = toy.scene(index)[0] if image is None else image
+    time = index / 5 if time is None else time
+    return Sample(identity(index), time, to_jpeg(pixels), list(detections), 0)
+
+
+def labelled(index, split="train", **world):
+    image, boxes = toy.scene(index, **world)
+    return LabelledFrame(Labels(identity(index), split, str(index // 10), boxes), to_jpeg(image))

@@ -1,0 +1,107 @@
+"""Real nodes in real processes, on a ROS domain of their own."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from array import array
+
+import rclpy
+import yaml
+from rclpy.executors import SingleThreadedExecutor
+from sensor_msgs.msg import Image
+
+_domains = itertools.count(os.getpid())
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.02)
+    return result
+
+
+def image_message(image, index):
+    height, width = image.shape[:2]
+    message = Image(height=height, width=width, encoding="rgb8", step=3 * width)
+    message.data = array("B", image.tobytes())
+    message.header.frame_id = f"eye {index}"
+    message.header.stamp.sec, tenths = divmod(index, 5)
+    message.header.stamp.nanosec = tenths * 200_000_000
+    return message
+
+
+class Rig:
+    """The test's own node, and the processes that it talks to."""
+
+    def __init__(self, folder, values):
+        self.folder, self.values = folder, values
+        self._processes = []
+        self._stop = threading.Event()
+        self._context = rclpy.Context()
+        os.environ.update(
+            ROS_DOMAIN_ID=str(1 + next(_domains) % 100),
+            ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST",
+            ROS_LOG_DIR=str(folder / "ros_log"),
+        )
+        self._context.init(args=[])
+        self.node = rclpy.create_node("test", namespace="slap", context=self._context)
+        self._executor = SingleThreadedExecutor(context=self._context)
+        self._executor.add_node(self.node)
+        self._threads = []
+        self.repeat(lambda: self._executor.spin_once(0.05), 0)
+
+    def repeat(self, action, pause):
+        def loop():
+            while not self._stop.wait(pause):
+                action()
+
+        self._threads.append(threading.Thread(target=loop))
+        self._threads[-1].start()
+
+    def launch(self, *arguments, workdir="work", settings=()):
+        config = self.folder / f"config{len(self._processes)}.yaml"
+        config.write_text(yaml.safe_dump(self.values | dict(settings)))
+        words = [f"workdir:={self.folder / workdir}", f"config:={config}", *arguments]
+        return self.start("slap_ros", "launch", *words)
+
+    def start(self, *words):
+        with (self.folder / "log").open("ab") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-m", *words], stdout=log, stderr=log, start_new_session=True
+            )
+        self._processes.append(process)
+        return process
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def listen(self, kind, topic, qos=100):
+        heard = []
+        self.node.create_subscription(kind, topic, heard.append, qos)
+        return heard
+
+    def call(self, kind, service, **fields):
+        client = self.node.create_client(kind, service)
+        assert client.wait_for_service(60)
+        future = client.call_async(kind.Request(**fields))
+        wait_for(future.done)
+        return future.result()
+
+    def close(self):
+        for process in self._processes:
+            if process.poll() is None:
+                process.send_signal(signal.SIGINT)
+                process.wait(30)
+        self._stop.set()
+        for thread in self._threads:
+            thread.join()
+        self.node.destroy_node()
+        self._context.shutdown()
+        if self._processes:
+            print(self.log)  # shown if the test fails

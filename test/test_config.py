@@ -1,0 +1,119 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+from slap_ros import SlapError
+from slap_ros.cli import main
+from slap_ros.config import Settings, build_settings, load_settings, parse_assignments, parse_frames
+from slap_ros.launching import CANNOT_START, make_plan
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"threshold: 1\ngate:\n  frames: 9\n",
+        b"threshold: 1.0\ngate.frames: 9\nlabeling:\n  # fuse: false\n",
+        b"\xef\xbb\xbfthreshold: 1\r\ngate:\r\n  frames: 9\r\n",
+        "threshold: 1\ngate: {frames: 9}".encode("utf-16"),
+        b"/**:\n ros__parameters:\n  threshold: 1.\n  use_sim_time: true\n  gate.frames: 9\n",
+        b"/**/detector:\n  ros__parameters: {threshold: 1}\n"
+        b"slap:\n  trainer:\n    ros__parameters: {gate: {frames: 9}}\n",
+    ],
+)
+def test_config_files_as_people_save_them_mean_the_same(tmp_path, text):
+    (tmp_path / "c.yaml").write_bytes(text)
+    expected = build_settings({"threshold": 1.0, "gate.frames": 9})
+    assert load_settings(tmp_path / "c.yaml", {}) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("gate: {frame: 9}", "Unknown setting 'gate.frame'. Did you mean 'gate.frames'"),
+        ("gate: {confidence: 2}", "'gate.confidence' is 2"),
+        ("threshold: .nan", "'threshold' is nan"),
+        ("threshold: 0,5", "'threshold' is '0,5'"),
+        ("device: gpu", "'device' is 'gpu'"),
+        ("gate: {frames: 9}\ngate: {min_gain: 2}", "'gate' stands twice"),
+        ("a: {ros__parameters: {seed: 1}}\nb: {ros__parameters: {seed: 2}}", "'seed' two values"),
+        ("gate:\n\tframes: 9", "line 2"),
+        ("- a", "key: value"),
+        ("labeling: {ignore_score: 0.9}", "'labeling.ignore_score' may not be above"),
+        ("gate: {min_blocks: 50, max_frames: 20}", "'gate.min_blocks' may not be above"),
+    ],
+)
+def test_a_bad_setting_is_named(tmp_path, text, message):
+    (tmp_path / "c.yaml").write_text(text)
+    with pytest.raises(SlapError, match=message):
+        load_settings(tmp_path / "c.yaml", {})
+
+
+def test_set_takes_lists_flags_numbers_and_specs():
+    words = ["classes=[person, traffic light]", "augmentation.enabled=false", "student=hf:a=b"]
+    settings = build_settings(parse_assignments([*words, "training.learning_rate=1e-5"]))
+    assert settings.classes == ("person", "traffic light")
+    assert (settings.augmentation.enabled, settings.student) == (False, "hf:a=b")
+    assert settings.training.learning_rate == 1e-5
+
+
+def test_frames_is_a_python_slice():
+    assert [parse_frames(text) for text in ("", "3:", ":-2")] == [
+        slice(None),
+        slice(3, None),
+        slice(-2),
+    ]
+    with pytest.raises(SlapError, match="'5'"):
+        parse_frames("5")
+
+
+def test_the_shipped_config_holds_the_defaults():
+    assert load_settings(ROOT / "config" / "slap.yaml", {}) == Settings()
+    assert (
+        load_settings(ROOT / "config" / "demo.yaml", {}).gate.min_gain == Settings().gate.min_gain
+    )
+
+
+def test_the_generated_files_are_current():
+    for path, text in runpy.run_path(str(ROOT / "tools" / "reference.py"))["generated"]().items():
+        assert path.read_text() == text, "run `make docs`"
+
+
+def test_roles_and_sources_choose_the_nodes():
+    def nodes(**arguments):
+        return set(make_plan(arguments).nodes)
+
+    robot, learner = {"detector", "visualizer"}, {"pseudo_labeler", "augmenter", "trainer"}
+    assert nodes() == robot | learner
+    assert nodes(learn="False") == nodes(role="robot") == robot
+    assert nodes(role="learner", source="a.mp4") == learner
+    assert nodes(role="robot", source="a.mp4") == robot | {"player"}
+
+
+def test_an_argument_that_is_not_given_leaves_its_setting_to_the_config_file():
+    assert {"model", "device", "learn", "promote"}.isdisjoint(make_plan({}).nodes["detector"])
+
+
+def test_a_learner_that_cannot_start_does_not_take_detection_with_it():
+    plan = make_plan({})
+    assert plan.after_exit("trainer", CANNOT_START) == "leave"
+    assert plan.after_exit("detector", CANNOT_START) == "stop"
+    assert plan.after_exit("detector", -9) == "restart"
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("sorce:=a", "Unknown argument 'sorce'"),
+        ("loop:=maybe", "true or false"),
+        ("loop=true", "NAME:=VALUE"),
+        ("device:=gpu", "'device' is 'gpu'"),
+        ("namespace:=my robot", "not a ROS name"),
+        ("config:=/no/such.yaml", "/no/such.yaml"),
+    ],
+)
+def test_a_bad_launch_argument_stops_the_start(capsys, word, message):
+    assert main(["launch", word]) == 2
+    assert message in capsys.readouterr().err

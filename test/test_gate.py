@@ -1,0 +1,165 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import toy
+from frames import labelled
+from hypothesis import given
+from hypothesis import strategies as st
+
+from slap_ros import SlapError, coco
+from slap_ros.boxes import Box
+from slap_ros.detection.offline import stored_predictor
+from slap_ros.frames import FrameStore
+from slap_ros.messages import Batch
+from slap_ros.training.agreement import agreement, mark
+from slap_ros.training.exam import Examinee
+from slap_ros.training.gate import Gate
+from slap_ros.training.stage import TrainerStage
+
+
+@given(st.integers(0, 10**6))
+def test_agreement_is_cocos_average_precision(seed):
+    rng = np.random.default_rng(seed)
+    labels = [Box("a", (x, 0, x + 20, 20)) for x in range(0, 400, 25)]
+    found = [
+        labels[i].at(labels[i].xyxy + rng.normal(0, 1.5, 4)) for i in rng.integers(16, size=20)
+    ]
+    found = [replace(box, score=1 - rank / 100) for rank, box in enumerate(found)]
+    expected = coco.summarise(coco.evaluate({1: labels}, {1: found}))["ap"]
+    assert agreement([mark(found, labels)]) == pytest.approx(expected, abs=1)
+
+
+def test_a_detection_in_an_ignore_region_is_neither_right_nor_wrong():
+    sure, doubtful = Box("a", (0, 0, 9, 9), 0.5), Box("a", (50, 0, 59, 9))
+    assert agreement([mark([doubtful, sure], [sure])]) == 50
+    assert agreement([mark([doubtful, sure], [sure, replace(doubtful, ignore=True)])]) == 100
+
+
+@pytest.fixture(scope="module")
+def models(finished_run):
+    return stored_predictor(finished_run, 0)[1], stored_predictor(finished_run)[1]
+
+
+@pytest.fixture
+def gate_with(settings_with, tmp_path):
+    def build(changes=(), indices=range(200, 280, 5)):
+        store = FrameStore(tmp_path / "held_out", 100, 10)
+        for index in indices:
+            store.add(labelled(index, "held_out"))
+        return Gate(settings_with(changes), store)
+
+    return build
+
+
+def changed(predictor, change):
+    return Examinee(9, replace(predictor, engine=lambda image: change(*predictor.engine(image))))
+
+
+def test_a_better_candidate_must_beat_both_the_serving_version_and_version_0(gate_with, models):
+    gate, zero, good = gate_with(), Examinee(0, models[0]), Examinee(1, models[1])
+    assert gate.judge(good, zero, zero).outcome == "accepted"
+    twin = Examinee(2, models[1])
+    assert "against version 1" in gate.judge(twin, good, zero).reason
+    assert gate.judge(twin, good, zero).outcome == "refused"
+    assert gate.judge(twin, Examinee(1, models[0]), Examinee(0, models[1])).outcome == "refused"
+
+
+def test_noise_does_not_pass(gate_with, models):
+    def jittered(seed):
+        rng = np.random.default_rng(seed)
+        return changed(models[1], lambda b, s: (b + rng.normal(0, 0.004, b.shape), s))
+
+    gate, zero = gate_with({"augmentation.enabled": False}), Examinee(0, models[0])
+    verdicts = [gate.judge(jittered(seed), jittered(100 + seed), zero) for seed in range(20)]
+    assert sum(verdict.outcome == "accepted" for verdict in verdicts) <= 2
+
+
+def test_too_few_blocks_decide_nothing(gate_with, models):
+    gate, zero = gate_with(indices=range(200, 230)), Examinee(0, models[0])
+    assert not gate.ready
+    assert gate.judge(Examinee(1, models[1]), zero, zero).outcome == "refused"
+
+
+def with_ghosts(boxes, scores):
+    ghosts = np.array([[x, 0.97, x + 0.03, 1] for x in np.arange(10) / 10])
+    return np.vstack([boxes, ghosts]), np.vstack([scores, np.tile([0.51, 0, 0], (10, 1))])
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda b, s: (b * np.nan, s), "NaNs"),
+        (lambda b, s: (b, s * [1, 0.05, 1]), "'pallet' collapsed"),
+        (lambda b, s: (b, s * [1, 1, 1e-6]), "'cone' has been silenced"),
+        (lambda b, s: (b, s * [0.45, 0.45, 1]), "more misses on 'person'"),
+        (with_ghosts, "more false alarms on 'person'"),
+    ],
+)
+def test_a_fault_vetoes_a_candidate_that_is_better_overall(gate_with, models, change, reason):
+    zero = changed(models[1], lambda b, s: (b + 0.012, s))
+    verdict = gate_with().judge(changed(models[1], change), zero, zero)
+    assert verdict.outcome == "refused"
+    assert reason in verdict.reason
+
+
+def test_a_less_confident_candidate_is_shifted_to_the_threshold(gate_with, models):
+    rival = changed(models[1], lambda b, s: (b + 0.012, s))
+    gate, shy = gate_with(), changed(models[1], lambda b, s: (b, s * 0.45))
+    shifts = gate.score_shifts(shy, [rival])
+    assert list(shifts) == ["person"]
+    shifted = Examinee(9, replace(shy.predictor, score_shifts=shifts))
+    assert gate.judge(shy, rival, rival).outcome == "refused"
+    assert gate.judge(shifted, rival, rival).outcome == "accepted"
+    assert gate.score_shifts(Examinee(1, models[1]), [rival]) == {}
+
+
+def test_only_protected_classes_have_their_false_alarms_counted(gate_with, models):
+    zero = Examinee(0, models[0])
+    gate = gate_with({"protected_classes": ["Pallet"]})
+    assert gate.judge(changed(models[1], with_ghosts), zero, zero).outcome == "accepted"
+
+
+def test_a_guard_folder_stops_a_candidate_that_is_worse_there(gate_with, models, tmp_path):
+    image, (box,) = toy.scene(0, names=("cone",), side=44)
+    (tmp_path / "guard").mkdir()
+    toy.cv2.imwrite(str(tmp_path / "guard" / "0.png"), image[..., ::-1])
+    x, y, w, h = np.divide(box.xywh, (toy.WIDTH, toy.HEIGHT) * 2)
+    (tmp_path / "guard" / "0.txt").write_text(f"0 {x + w / 2} {y + h / 2} {w} {h}")
+    (tmp_path / "guard" / "classes.txt").write_text("cone")
+    zero = Examinee(0, models[0])
+    gate = gate_with({"gate.guard_data": str(tmp_path / "guard")})
+    assert "guard data" in gate.judge(Examinee(1, models[1]), zero, zero).reason
+
+
+def test_a_labelled_folder_with_none_of_the_models_classes_is_refused(
+    settings_with, learnt, tmp_path
+):
+    own = toy.write_frames(tmp_path / "own", [0])
+    (own / "classes.txt").write_text("pedestrian")
+    (own / "0.txt").write_text("0 .5 .5 .2 .2")
+    with pytest.raises(SlapError, match="'pedestrian'"):
+        TrainerStage(settings_with({"gate.guard_data": str(own)}), learnt)
+
+
+def test_version_0_comes_back_when_the_scene_suits_it_better(settings_with, learnt):
+    trainer = TrainerStage(settings_with(), learnt)
+    assert trainer.review() is None
+    verdicts = []
+    for index in range(500, 560, 5):
+        trainer.add(labelled(index, "held_out", names=("person", "pallet"), side=44))
+        verdicts.append(trainer.review())
+    assert [verdict.outcome for verdict in verdicts if verdict] == ["returned"]
+    trainer.close()
+    assert TrainerStage(settings_with(), learnt).best.version == 0
+
+
+def test_a_diverged_student_restarts_from_the_last_good_version(settings_with, learnt):
+    trainer = TrainerStage(settings_with(), learnt)
+    image, boxes = toy.scene(0)
+    batch = Batch(["a"], image[None], [boxes], 0)
+    good = trainer.step(batch).losses[0]
+    trainer.student._weights[0].data.fill_(math.nan)
+    assert math.isnan(trainer.step(batch).losses[0])
+    assert trainer.step(batch).losses[0] == pytest.approx(good, rel=0.01)

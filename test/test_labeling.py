@@ -1,0 +1,124 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import toy
+from frames import sample
+
+from slap_ros.boxes import Box
+from slap_ros.detection.clock import StreamClock
+from slap_ros.detection.tracker import Tracker
+from slap_ros.labeling import motion
+from slap_ros.labeling.stage import LabelerStage
+from slap_ros.labeling.teacher import fuse
+from slap_ros.labeling.tracks import mend
+from slap_ros.workdir import Workdir
+
+
+def at(x, score=1.0, name="person", **more):
+    return Box(name, (x, 0, x + 20, 50), score, **more)
+
+
+def label_all(stage, samples):
+    frames = [frame for one in samples for frame in stage.add(one)] + stage.flush()
+    return {frame.labels.id.sequence - 1: frame.labels for frame in frames}
+
+
+def test_fusion_averages_what_both_passes_found_and_halves_the_rest():
+    known = frozenset({"person"})
+    both, lone = fuse([([at(0), at(100)], 1, known), ([at(2)], 1, known)])
+    assert (both.xyxy[0], both.score, both.votes) == (1, 1, 2)
+    assert (lone.score, lone.votes) == (0.5, 1)
+
+
+def test_a_teacher_abstains_on_a_class_that_it_lacks():
+    (box,) = fuse([([at(0)], 1, frozenset({"person"})), ([], 1, frozenset({"cone"}))])
+    assert box.score == 1
+
+
+def test_a_track_turns_a_doubtful_box_in_its_gap_into_a_positive():
+    (box,) = mend([at(0)], [at(11, 0.4, ignore=True)], [at(20)], 0.5)
+    assert (box.ignore, box.origin, box.xyxy[0]) == (False, "track", 11)
+
+
+def test_a_gap_with_no_box_is_not_taught_as_background():
+    (box,) = mend([at(0)], [], [at(20)], 0.25)
+    assert (box.ignore, box.xyxy[0]) == (True, 5)
+
+
+def test_a_flash_becomes_background_unless_the_teachers_are_certain():
+    now = [at(10), at(200, 0.8), at(400, 0.99)]
+    assert mend([at(0)], now, [at(20)], 0.5) == [now[0], now[2]]
+
+
+def test_tracks_change_nothing_across_a_cut():
+    assert mend([at(0)], [at(200, 0.8)], [at(400)], 0.5) == [at(200, 0.8)]
+
+
+def test_training_and_held_out_frames_lie_in_whole_blocks_with_gaps(settings_with, workdir):
+    labels = label_all(LabelerStage(settings_with(), workdir), map(sample, range(50)))
+    train, held = ([i for i in labels if labels[i].split == s] for s in ("train", "held_out"))
+    assert min(abs(a - b) for a in train for b in held) > 1
+    assert len({labels[index].block for index in held}) == 5 < len(held)
+
+
+def test_a_frame_seen_again_keeps_its_split_under_new_stamps_and_after_a_restart(
+    settings_with, workdir
+):
+    stage = LabelerStage(settings_with(), workdir)
+    first = label_all(stage, map(sample, range(30)))
+    stage.close()
+    restamped = [sample(index, time=1000.6 + index / 5) for index in range(30)]
+    again = label_all(LabelerStage(settings_with(), workdir), restamped)
+    assert again
+    for index, labels in again.items():
+        assert (labels.split, labels.block) == ("held_out", first[index].block)
+        assert first[index].split == "held_out"
+
+
+@pytest.mark.parametrize("spoil", [lambda i: cv2.blur(i, (9, 9)), lambda i: i // 3])
+def test_the_sharp_bright_frame_of_a_stretch_is_the_one_labelled(settings_with, workdir, spoil):
+    images = [spoil(toy.scene(i)[0]) if i != 2 else toy.scene(i)[0] for i in range(3)]
+    stage = LabelerStage(settings_with({"labeling.stretch_seconds": 1}), workdir)
+    assert list(label_all(stage, [sample(i, image=image) for i, image in enumerate(images)])) == [2]
+
+
+def test_the_teacher_is_spared_where_the_live_detector_agrees_with_it(settings_with, tmp_path):
+    def trained_on(detect):
+        settings = settings_with({"labeling.block_seconds": 100})
+        stage = LabelerStage(settings, Workdir(tmp_path / detect.__name__))
+        return len(label_all(stage, [sample(i, detections=detect(i)) for i in range(24)]))
+
+    def right(index):
+        return toy.scene(index)[1]
+
+    def wrong(index):
+        return right(index)[1:]
+
+    assert trained_on(right) < trained_on(wrong) / 2
+
+
+def test_optical_flow_recovers_a_pan():
+    texture = cv2.GaussianBlur(np.random.default_rng(0).uniform(0, 255, (96, 140)), (0, 0), 1.5)
+    before, now = (texture[:, x : x + 128].astype(np.uint8) for x in (0, 4))
+    x, y = motion.from_flow(before, now, 0.25)
+    assert (abs(x), y) == pytest.approx((4 / 128 / 0.25, 0), abs=0.01)
+
+
+def test_a_track_keeps_its_id_through_a_miss_and_no_two_objects_share_one():
+    tracker = Tracker()
+    frames = [[at(12 * i), at(300 - 12 * i), at(12 * i, name="cone")] for i in range(8)]
+    frames[4] = []
+    ids = {tuple(box.track for box in tracker.update(boxes)) for boxes in frames}
+    assert ids == {(1, 2, 3), ()}
+    assert tracker.update([replace(at(900), track=1)])[0].track == 4
+
+
+@pytest.mark.parametrize("stamp", [lambda i: i / 30, lambda i: 0.0, lambda i: i % 60 / 30])
+def test_samples_come_at_their_rate_whether_stamps_run_stand_or_loop(stamp):
+    clock, taken = StreamClock(5), 0
+    for index in range(300):
+        clock.tick(stamp(index), arrival=50 + index / 30)
+        taken += clock.take_sample()
+    assert taken == 50
