@@ -1,0 +1,70 @@
+"""The scored frames of each data set, and AP on them with a bootstrap by blocks of time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from hard import CONDITIONS, harden
+
+from slap_ros import coco
+from slap_ros.models.predictor import Predictor
+from slap_ros.sources.labelled import Coco
+from slap_ros.sources.opening import open_source
+
+DRAWS = 200
+HARD_EVERY = 3  # neighbouring frames are nearly the same, and there are four versions of each
+
+
+@dataclass(frozen=True)
+class DataSet:
+    source: str
+    learn: slice
+    score: slice
+    block: int  # frames
+
+
+DATA_SETS = {
+    "campus": DataSet("video.mp4", slice(0, 530), slice(556, 795), 21),
+    "mall": DataSet("video.mp4", slice(0, 600), slice(630, 900), 30),
+    "fog": DataSet("images", slice(0, 100), slice(100, 150), 1),
+    "coco": DataSet("images", slice(0, 0), slice(None), 1),
+}
+
+
+def source_path(data: Path, name: str) -> Path:
+    return data / name / DATA_SETS[name].source
+
+
+def scored_frames(data: Path, name: str, condition: str) -> Iterator[tuple[int, np.ndarray]]:
+    for frame in open_source(source_path(data, name), frames=DATA_SETS[name].score):
+        if condition == "clean":
+            yield frame.position, frame.decode()
+        elif frame.position % HARD_EVERY == 0:
+            yield frame.position, harden(frame.decode(), condition, frame.position)
+
+
+def score(predictor: Predictor, data: Path, name: str, condition: str = "clean") -> list[float]:
+    """AP, then the AP of each resample. All models get the same resamples, so they pair up."""
+    if condition == "hard":
+        return np.mean([score(predictor, data, name, one) for one in CONDITIONS], 0).tolist()
+    found = {at: predictor.detect(image) for at, image in scored_frames(data, name, condition)}
+    evaluation = coco.evaluate(Coco.read(data / name / "labels.json").boxes(), found)
+    results = [coco.summarise(evaluation)["ap"]]
+
+    by_image = np.array(evaluation.evalImgs, object).reshape(-1, len(found))
+    blocks = (np.array(sorted(found)) - min(found)) // DATA_SETS[name].block
+    rng = np.random.default_rng(0)
+    for _ in range(DRAWS):
+        drawn = rng.integers(blocks.max() + 1, size=blocks.max() + 1)
+        images = np.concatenate([np.flatnonzero(blocks == block) for block in drawn])
+        evaluation.evalImgs = by_image[:, images].ravel().tolist()
+        evaluation.params.imgIds = evaluation._paramsEval.imgIds = list(range(len(images)))
+        results.append(coco.summarise(evaluation)["ap"])
+    return results
+
+
+def with_interval(values: np.ndarray, form: str = "+.1f") -> str:
+    """A figure from `score`, or from arithmetic on several, with its 95% interval."""
+    low, high = np.percentile(values[1:], [2.5, 97.5])
+    return f"{values[0]:{form}} ({low:{form}} to {high:{form}})"
