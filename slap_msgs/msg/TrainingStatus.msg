@@ -1,5 +1,6 @@
 string state  # starting, training, resting, or "waiting for ..."
 uint64 steps
+uint32 steps_to_go  # that the frames labelled so far have earned
 float32 loss
 uint32 held_out_frames
 uint32 best_version  # the latest to pass the gate

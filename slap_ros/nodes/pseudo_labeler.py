@@ -6,7 +6,7 @@ from typing import Any
 
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Imu
-from slap_msgs.msg import PseudoLabels, Sample
+from slap_msgs.msg import PseudoLabels, Sample, TrainingStatus
 
 from slap_ros.nodes import convert
 from slap_ros.nodes.base import Every, Mailbox, SlapNode, latched
@@ -16,6 +16,7 @@ from slap_ros.sources.fields import MOTION_TYPES, turning
 
 log = logging.getLogger(__name__)
 BACKLOG = 64  # samples; when the teachers fall further behind, the oldest are dropped
+REST = 4  # times the time worked, while the trainer has more frames than it can get through
 FRESH = 0.5  # seconds for which a motion reading holds
 
 
@@ -24,6 +25,8 @@ class PseudoLabeler(SlapNode):
         super().__init__("pseudo_labeler")
         self._samples: Mailbox[tuple[Any, tuple[float, float] | None]] = Mailbox(BACKLOG)
         self._turning, self._turning_at = (0.0, 0.0), -FRESH
+        self._trainer_is_behind = False
+        self.create_subscription(TrainingStatus, "training_status", self._on_status, latched())
         # Kept for an augmenter or a trainer that starts late.
         self._labels = self.create_publisher(PseudoLabels, "pseudo_labels", latched(32))
         if self.settings.learn:
@@ -39,6 +42,7 @@ class PseudoLabeler(SlapNode):
         may_report = Every(15)
         while True:
             item = self._samples.get(timeout=3)
+            start = time.monotonic()
             try:
                 frames = stage.add(convert.sample_in(item[0]), item[1]) if item else stage.flush()
             except DecodeError as error:
@@ -49,6 +53,11 @@ class PseudoLabeler(SlapNode):
             if frames and may_report():
                 counts = (stage.counts[key] for key in ("train", "held_out", "samples"))
                 log.info("Labelled %d training and %d held-out frames, of %d samples.", *counts)
+            if self._trainer_is_behind:
+                time.sleep((time.monotonic() - start) * REST)
+
+    def _on_status(self, message: Any) -> None:
+        self._trainer_is_behind = message.steps_to_go > self.settings.gate.every_steps / 2
 
     def _on_sample(self, message: Any) -> None:
         fresh = time.monotonic() - self._turning_at < FRESH

@@ -61,6 +61,7 @@ class Trainer(SlapNode):
                 TrainingStatus(
                     state="training" if batch else idle,
                     steps=stage.state.steps,
+                    steps_to_go=stage.steps_to_go,
                     loss=stage.loss,
                     held_out_frames=len(stage.held_out.labels),
                     best_version=stage.best.version,

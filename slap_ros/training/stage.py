@@ -44,7 +44,7 @@ class TrainerStage:
         self.best = self._last_good()
         self._calibrator = Calibrator(self.zero.predictor, self.state.corrections)
         self._calibrated: set[str] = set()
-        self._remaining = 0
+        self.steps_to_go = 0
         self._checked_block = ""
         self.loss = math.nan
         self._restart_student()
@@ -64,7 +64,7 @@ class TrainerStage:
         self.state.steps += 1
         self._student_steps += 1
         self._unjudged += 1
-        self._remaining = batch.remaining
+        self.steps_to_go = batch.remaining
         self.loss = float(np.mean(losses))
         if not math.isfinite(self.loss):
             log.warning("The student has diverged. It restarts from version %d.", self.best.version)
@@ -105,11 +105,11 @@ class TrainerStage:
         every = self._settings.gate.every_steps
         if final:
             return self._unjudged > 0
-        if self.state.candidates == 0 or self._remaining == 0:
+        if self.state.candidates == 0 or self.steps_to_go == 0:
             return self._unjudged >= every / (5 if self.state.candidates == 0 else 2)
         # When the batches are about to run out, the candidate at their end is the one to judge:
         # it could hardly beat one from just before by a clear margin.
-        return self._unjudged >= (every if self._remaining >= every else 2 * every)
+        return self._unjudged >= (every if self.steps_to_go >= every else 2 * every)
 
     def _judge(self) -> Verdict:
         self._unjudged = 0
