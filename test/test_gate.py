@@ -163,3 +163,9 @@ def test_a_diverged_student_restarts_from_the_last_good_version(settings_with, l
     trainer.student._weights[0].data.fill_(math.nan)
     assert math.isnan(trainer.step(batch).losses[0])
     assert trainer.step(batch).losses[0] == pytest.approx(good, rel=0.01)
+
+    # With that version damaged too, learning goes on from version 0.
+    (trainer.store.open(trainer.best.version).folder / "weights.safetensors").unlink()
+    trainer.student._weights[0].data.fill_(math.nan)
+    trainer.step(batch)
+    assert trainer.step(batch).losses[0] > good

@@ -1,3 +1,5 @@
+import errno
+import os
 import shutil
 from dataclasses import replace
 
@@ -75,6 +77,15 @@ def test_after_a_power_cut_the_last_good_version_serves(serve, learnt):
     assert not (learnt.detector / "versions" / ".draft1").exists()
     assert server.update(0)[0]
     assert server.update(latest)[0]  # fetched afresh
+
+
+def test_a_full_disk_does_not_keep_the_detector_from_starting(serve, learnt, monkeypatch, caplog):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert serve(learnt, learnt.trainer).current.predictor.detect(toy.scene(0)[0])
+    assert "No space left" in caplog.text
 
 
 def test_a_pin_outranks_the_gate_and_survives_a_restart(serve, learnt, capsys):

@@ -2,6 +2,8 @@
 
 import logging
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +42,8 @@ class ModelServer:
         self._store = ModelStore(workdir.detector)
         self.warm_up_shape: tuple[int, ...] = (480, 640, 3)
         zero = version_zero(self._store, settings)
-        store_settings(workdir, settings)
+        with _if_the_disk_allows():
+            store_settings(workdir, settings)
         self.state = ServingState.read(workdir)
         self.current = self._last_good(zero)
         self._record(self.current.manifest, "start")
@@ -137,16 +140,19 @@ class ModelServer:
         checksums = {name: record.sha256 for name, record in manifest.files.items()}
         self._log(event="serves", version=number, cause=cause, sha256=checksums)
 
-    # A full disk must not stop detection, so the record is kept as far as it can be.
-
     def _save(self) -> None:
-        try:
+        with _if_the_disk_allows():
             self.state.write(self._workdir)
-        except OSError as error:
-            log.error("Cannot record the serving version: %s", error)
 
     def _log(self, **entry: object) -> None:
-        try:
+        with _if_the_disk_allows():
             journal.append(serving_log(self._workdir), entry)
-        except OSError as error:
-            log.error("Cannot write the serving log: %s", error)
+
+
+@contextmanager
+def _if_the_disk_allows() -> Iterator[None]:
+    """A full disk must not stop detection, so the record is kept only as far as it can be."""
+    try:
+        yield
+    except OSError as error:
+        log.error("Cannot keep the detector's record: %s", error)

@@ -169,7 +169,11 @@ class TrainerStage:
         return self.zero
 
     def _restart_student(self) -> None:
-        version = self.store.open(self.best.version)
+        try:
+            version = self.store.open(self.best.version)
+        except VersionError as error:
+            log.warning("%s The student restarts from version 0.", error)
+            version = version_zero(self.store, self._settings)
         spec = self._settings.student_spec
         detector = load_weights(version) if version.manifest.spec == spec else load_detector(spec)
         self.student = Student(detector, self._settings)
