@@ -26,6 +26,10 @@ CROPS = 16  # that retention is measured on
 UNDAMPED = 0.25  # of the learning rate: undamped steps are that much larger in effect
 
 
+def _trainable(network: nn.Module) -> list[Tensor]:
+    return [weight for weight in network.parameters() if weight.requires_grad]
+
+
 class Student:
     """It trains in evaluation mode: batches are too small to keep normalisation statistics."""
 
@@ -44,11 +48,7 @@ class Student:
         for layer in dense_layers(network):
             layer.weight.requires_grad_(True)
         self.average: nn.Module = copy.deepcopy(network)  # this is what is offered to the gate
-        self._weights: list[Tensor]
-        self._averages: list[Tensor]
-        self._weights, self._averages = (
-            [p for p in net.parameters() if p.requires_grad] for net in (network, self.average)
-        )
+        self._weights, self._averages = _trainable(network), _trainable(self.average)
         # The optimizer moves these from zero, so that a step can be damped before it is taken.
         self._changes = [torch.zeros_like(weight) for weight in self._weights]
         rate = settings.training.learning_rate * (1 if retain else UNDAMPED)
