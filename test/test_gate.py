@@ -168,4 +168,4 @@ def test_a_diverged_student_restarts_from_the_last_good_version(settings_with, l
     (trainer.store.open(trainer.best.version).folder / "weights.safetensors").unlink()
     trainer.student._weights[0].data.fill_(math.nan)
     trainer.step(batch)
-    assert trainer.step(batch).losses[0] > good
+    assert trainer.step(batch).losses[0] < good / 2  # version 0 was pretrained at this scale
