@@ -10,6 +10,7 @@ from slap_ros.detection.records import stored_settings
 from slap_ros.frames import stored_frames
 from slap_ros.messages import Labels
 from slap_ros.sources.decode import read_image
+from slap_ros.spread import spread
 from slap_ros.table import table
 from slap_ros.training.agreement import Marks, agreement, mark
 from slap_ros.workdir import Workdir, read_json
@@ -44,7 +45,7 @@ def _shared_frames(workdirs: list[Workdir]) -> dict[Path, Labels]:
     unseen = [frame for content, frame in held_out.items() if content not in trained]
     if not unseen:
         raise SlapError("These runs have no held-out frames to be compared on.")
-    return dict(unseen[:: -(-len(unseen) // FRAMES)])
+    return dict(spread(unseen, FRAMES))
 
 
 def _agreement(workdirs: list[Workdir], names: list[str]) -> str:

@@ -17,6 +17,7 @@ from slap_ros.replay.loop import Replay
 from slap_ros.replay.progress import Progress
 from slap_ros.sources.labelled import Coco
 from slap_ros.sources.source import Source
+from slap_ros.spread import spread
 from slap_ros.training.agreement import agreement
 from slap_ros.training.exam import Examinee, ask, latest_blocks
 from slap_ros.training.records import decision_log
@@ -74,7 +75,7 @@ def report_frames(replay: Replay, unseen: Source | None, learnt: list[Source]) -
         return [(image, one) for one in chosen if (image := store.image(one.id.key)) is not None]
     every = list(range(1, unseen.total + 1))
     pool = _unlearnt(unseen, learnt, every) or every
-    positions = set(pool[:: -(-len(pool) // FRAMES)])
+    positions = set(spread(pool, FRAMES))
     shown = []
     for frame in unseen:
         if frame.position in positions and (image := frame.image()) is not None:

@@ -13,6 +13,7 @@ from slap_ros.messages import Batch
 from slap_ros.replay.loop import Replay
 from slap_ros.replay.metrics import Shown
 from slap_ros.replay.pictures import before_and_after, learning_curves
+from slap_ros.spread import spread
 from slap_ros.workdir import Workdir, write_atomically
 
 PAIRS = 3
@@ -50,7 +51,7 @@ def write_report(
         curves=_uri(learning_curves(metrics["losses"], metrics["decisions"]), "png"),
         pairs=[
             _photo(before_and_after(fit(image, 640), zero, serving, version, threshold))
-            for image, _ in shown[:: -(-len(shown) // PAIRS) or 1]
+            for image, _ in spread(shown, PAIRS)
         ],
         sheet=[
             _photo(draw(image, boxes, captions=False))

@@ -8,6 +8,7 @@ from typing import Literal
 from slap_ros.config import Settings
 from slap_ros.frames import FrameStore
 from slap_ros.sources.labelled import read_labelled
+from slap_ros.spread import spread
 from slap_ros.training import vetoes
 from slap_ros.training.agreement import agreement
 from slap_ros.training.exam import Examinee, Question, ask, latest_blocks, own_condition
@@ -35,8 +36,9 @@ class Gate:
     def __init__(self, settings: Settings, held_out: FrameStore) -> None:
         self._settings, self._limits, self._held_out = settings, settings.gate, held_out
         guard = read_labelled(Path(settings.gate.guard_data)) if settings.gate.guard_data else []
-        spread = guard[:: -(-len(guard) // GUARD_IMAGES) or 1]
-        self._guard = [Question(str(e.path), str(e.path), "clean", e.load) for e in spread]
+        self._guard = [
+            Question(str(e.path), str(e.path), "clean", e.load) for e in spread(guard, GUARD_IMAGES)
+        ]
 
     @property
     def blocks(self) -> int:
