@@ -18,6 +18,7 @@ setup(
     packages=find_packages(include=["slap_ros*"]),
     package_data={"slap_ros.replay": ["*.html"], "slap_ros": ["*.rviz"]},
     install_requires=[line for line in requirements if not line.startswith("#")],
+    extras_require={"onnx": ["onnx", "onnxruntime"], "ultralytics": ["ultralytics>=8.4"]},
     entry_points={"console_scripts": ["slap = slap_ros.cli:main"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/slap_ros"]),

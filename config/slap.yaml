@@ -5,6 +5,8 @@ model: 'hf:facebook/detr-resnet-50'
 student: ''
 # The frozen labellers. Empty: `model` at `teacher_size`.
 teachers: []
+# A teacher's names for the model's classes, as `theirs=ours`.
+class_map: []
 # Classes to detect and learn. Empty: all that the model has.
 classes: []
 # Classes whose recall and false alarms may not get worse.
@@ -17,6 +19,10 @@ threshold: 0.7
 device: auto
 # What the robot runs. `auto`: OpenVINO on a CPU, torch in half precision on CUDA.
 engine: auto
+# Quantize OpenVINO's artefacts on the robot's own frames.
+int8: true
+# Replay inference as a CUDA graph. Not yet run on a GPU.
+cuda_graphs: false
 # Offer samples to the learner.
 learn: true
 # `manual`: a version that passes the gate waits for `slap models --use N`.
@@ -61,6 +67,8 @@ augmentation:
   enabled: true
   # Share of training images that get an effect.
   hard_share: 0.6
+  # Side of a training image, as a share of `input_size`.
+  # crop: 1.0  # 0.45 for a lean student
   # Most training frames on disk.
   max_frames: 2000
   # Most disk space for training frames.
@@ -68,13 +76,17 @@ augmentation:
 
 training:
   # Images per step.
-  batch_size: 2
+  # batch_size: 2  # 8 for a lean student
   # Training images made per labelled frame. When they are spent, training rests.
-  views_per_frame: 5
-  # Step size for the pretrained weights.
-  learning_rate: 4.0e-05
+  # views_per_frame: 5  # 120 for a lean student
+  # Step size.
+  # learning_rate: 4.0e-05  # 0.004 for a lean student
   # Decay per step of the weight average.
-  average: 0.97
+  # average: 0.97  # 0.98 for a lean student
+  # `auto`: mixed bf16 where the processor or GPU has it, else fp32.
+  precision: auto
+  # Share of the time that training takes on a GPU that also detects.
+  gpu_share: 0.5
   # Protect what the pretrained model knows.
   retain: true
   # A COCO or YOLO folder of your own to mix in.
@@ -84,7 +96,7 @@ training:
 
 gate:
   # Steps between candidates.
-  every_steps: 100
+  # every_steps: 100  # 300 for a lean student
   # Held-out blocks needed to judge a candidate.
   min_blocks: 4
   # Most held-out frames that one judgement uses.

@@ -69,16 +69,15 @@ def excused(found: np.ndarray, regions: np.ndarray) -> np.ndarray:
     return np.asarray(((overlap > 0.4) | ((inside > 0.7) & (overlap > 0.1))).any(1))
 
 
+def grown(xyxy: np.ndarray, share: float) -> np.ndarray:
+    margin = (xyxy[:, 2:] - xyxy[:, :2]) * share
+    return xyxy + np.hstack([-margin, margin])
+
+
 def class_iou(a: Sequence[Box], b: Sequence[Box], grow: float = 0) -> np.ndarray:
     """IoU between boxes of one class, each first grown by `grow` times its size on every side."""
-
-    def grown(boxes: Sequence[Box]) -> np.ndarray:
-        xyxy = corners(boxes)
-        margin = (xyxy[:, 2:] - xyxy[:, :2]) * grow
-        return xyxy + np.hstack([-margin, margin])
-
     same = np.array([box.name for box in a], str)[:, None] == np.array([box.name for box in b], str)
-    return iou(grown(a), grown(b)) * same
+    return iou(grown(corners(a), grow), grown(corners(b), grow)) * same
 
 
 def pair_up(overlap: np.ndarray, least: float) -> dict[int, int]:

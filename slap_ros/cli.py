@@ -48,7 +48,14 @@ def _models(args: argparse.Namespace) -> None:
     from slap_ros.workdir import Workdir
 
     workdir = Workdir(args.workdir).require()
-    print(list_versions(workdir) if args.use is None else use_version(workdir, args.use))
+    if args.onnx:
+        from slap_ros.detection.offline import export_onnx
+
+        print(export_onnx(workdir, args.version, args.camera, args.onnx))
+    elif args.version is not None or args.camera:
+        raise SlapError("--version and --camera go with --onnx. To serve a version, give --use.")
+    else:
+        print(list_versions(workdir) if args.use is None else use_version(workdir, args.use))
 
 
 def _export(args: argparse.Namespace) -> None:
@@ -114,8 +121,14 @@ def build_parser() -> argparse.ArgumentParser:
     detect.add_argument("--version", type=int, metavar="N", help="default: the serving version")
     detect.set_defaults(run=_detect)
 
-    models = commands.add_parser("models", parents=[stored], help="list versions, or pin one")
-    models.add_argument("--use", metavar="N|auto", help="pin version N, or lift the pin")
+    models = commands.add_parser("models", parents=[stored], help="list, pin or export versions")
+    action = models.add_mutually_exclusive_group()
+    action.add_argument("--use", metavar="N|auto", help="pin version N, or lift the pin")
+    action.add_argument("--onnx", type=Path, metavar="FILE", help="write a version as ONNX")
+    models.add_argument("--version", type=int, metavar="N", help="for --onnx; default: serving")
+    models.add_argument(
+        "--camera", default="", metavar="WxH", help="for --onnx; default: that of the stored frames"
+    )
     models.set_defaults(run=_models)
 
     export = commands.add_parser(

@@ -8,17 +8,27 @@ from typing import Any
 import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
 
 from slap_ros.boxes import Box
 from slap_ros.sources.labelled import respell
 
 BoxesByImage = Mapping[int, Sequence[Box]]
 
+_BY_ID = (
+    ",person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,"
+    ",stop sign,parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,"
+    "giraffe,,backpack,umbrella,,,handbag,tie,suitcase,frisbee,skis,snowboard,sports ball,"
+    "kite,baseball bat,baseball glove,skateboard,surfboard,tennis racket,bottle,,wine glass,cup,"
+    "fork,knife,spoon,bowl,banana,apple,sandwich,orange,broccoli,carrot,hot dog,pizza,donut,"
+    "cake,chair,couch,potted plant,bed,,dining table,,,toilet,,tv,laptop,mouse,remote,"
+    "keyboard,cell phone,microwave,oven,toaster,sink,refrigerator,,book,clock,vase,scissors,"
+    "teddy bear,hair drier,toothbrush"
+)
+
 
 def category_ids(classes: Mapping[int, str]) -> dict[str, int]:
     """COCO's id for a COCO class name, else the model's own; only its own, if those would clash."""
-    coco = FasterRCNN_ResNet50_FPN_Weights.COCO_V1.meta["categories"]
+    coco = _BY_ID.split(",")
     own = {name: number for number, name in classes.items()}
     ids = {name: coco.index(name.lower()) if name.lower() in coco else n for name, n in own.items()}
     return ids if len(set(ids.values())) == len(ids) else own

@@ -49,6 +49,7 @@ class Motion(Section):
 class Augmentation(Section):
     enabled: bool = setting(True, "Apply the effects. Geometry stays on either way.")
     hard_share: float = setting(0.6, "Share of training images that get an effect.", 0, 1)
+    crop: float = setting(1.0, "Side of a training image, as a share of `input_size`.", 0.1, 1)
     max_frames: int = setting(2000, "Most training frames on disk.", 4, 100_000)
     max_megabytes: int = setting(1000, "Most disk space for training frames.", 1, 1_000_000)
 
@@ -58,8 +59,14 @@ class Training(Section):
     views_per_frame: int = setting(
         5, "Training images made per labelled frame. When they are spent, training rests.", 1, 1000
     )
-    learning_rate: float = setting(4e-5, "Step size for the pretrained weights.", 0, 1)
+    learning_rate: float = setting(4e-5, "Step size.", 0, 1)
     average: float = setting(0.97, "Decay per step of the weight average.", 0, 0.9999)
+    precision: Literal["auto", "bf16", "fp32"] = setting(
+        "auto", "`auto`: mixed bf16 where the processor or GPU has it, else fp32."
+    )
+    gpu_share: float = setting(
+        0.5, "Share of the time that training takes on a GPU that also detects.", 0.01, 1
+    )
     retain: bool = setting(True, "Protect what the pretrained model knows.")
     labelled_data: str = setting("", "A COCO or YOLO folder of your own to mix in.")
     labelled_share: float = setting(0.25, "Share of training images from that folder.", 0, 0.9)
@@ -83,6 +90,7 @@ class Settings(Section):
     model: str = setting("hf:facebook/detr-resnet-50", "The pretrained detector: version 0.")
     student: str = setting("", "The model to train. Empty: a copy of `model`.")
     teachers: Names = setting((), "The frozen labellers. Empty: `model` at `teacher_size`.")
+    class_map: Names = setting((), "A teacher's names for the model's classes, as `theirs=ours`.")
     classes: Names = setting((), "Classes to detect and learn. Empty: all that the model has.")
     protected_classes: Names = setting(
         ("person",), "Classes whose recall and false alarms may not get worse."
@@ -97,6 +105,8 @@ class Settings(Section):
     engine: Literal["auto", "openvino", "torch"] = setting(
         "auto", "What the robot runs. `auto`: OpenVINO on a CPU, torch in half precision on CUDA."
     )
+    int8: bool = setting(True, "Quantize OpenVINO's artefacts on the robot's own frames.")
+    cuda_graphs: bool = setting(False, "Replay inference as a CUDA graph. Not yet run on a GPU.")
     learn: bool = setting(True, "Offer samples to the learner.")
     promote: Literal["auto", "manual"] = setting(
         "auto", "`manual`: a version that passes the gate waits for `slap models --use N`."
@@ -116,10 +126,29 @@ class Settings(Section):
     def student_spec(self) -> str:
         return self.student or self.model
 
+    @property
+    def lean(self) -> bool:
+        return self.student.startswith("lean:")
+
+    def changes(self) -> dict[str, Any]:
+        """The values that are not the defaults for this student."""
+        usual = build_settings({"student": self.student}).flat() | {"student": ""}
+        return {key: value for key, value in self.flat().items() if value != usual[key]}
+
     def flat(self) -> dict[str, Any]:
         """Values by dotted key."""
         return flatten(self.model_dump(mode="json"))
 
+
+# A student that starts from nothing needs many more, larger and cheaper steps.
+LEAN_DEFAULTS = {
+    "augmentation.crop": 0.45,
+    "training.batch_size": 8,
+    "training.views_per_frame": 120,
+    "training.learning_rate": 4e-3,
+    "training.average": 0.98,
+    "gate.every_steps": 300,
+}
 
 _IN_ORDER = (
     ("labeling.ignore_score", "labeling.positive_score"),
@@ -164,7 +193,8 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
     known = dict(fields())
     tree: dict[str, Any] = {}
     faults = []
-    for key, value in values.items():
+    lean = str(values.get("student", "")).startswith("lean:")
+    for key, value in ((LEAN_DEFAULTS if lean else {}) | _class_map_as_list(values)).items():
         if key in known:
             section, _, name = key.rpartition(".")
             (tree.setdefault(section, {}) if section else tree)[name] = value
@@ -178,11 +208,23 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
             faults.append(f"Setting '{key}' is {fault['input']!r}: {fault['msg']}.")
     if faults:
         raise SlapError(" ".join(faults))
+    if bad := [entry for entry in settings.class_map if entry.count("=") != 1]:
+        raise SlapError(
+            f"Setting 'class_map' has '{bad[0]}', which is not of the form theirs=ours."
+        )
     flat = settings.flat()
     for lower, upper in _IN_ORDER:
         if flat[lower] > flat[upper]:
             raise SlapError(f"Setting '{lower}' may not be above '{upper}'.")
     return settings
+
+
+def _class_map_as_list(values: Mapping[str, Any]) -> dict[str, Any]:
+    """In YAML the class map may be a mapping, which a ROS parameter cannot be."""
+    pairs = {key: value for key, value in values.items() if key.startswith("class_map.")}
+    rest = {key: value for key, value in values.items() if key not in pairs}
+    listed = [f"{key.partition('.')[2]}={value}" for key, value in pairs.items()]
+    return rest | {"class_map": listed} if pairs else rest
 
 
 class _Loader(yaml.SafeLoader):

@@ -71,7 +71,7 @@ class FrameStore:
     def image(self, key: str) -> np.ndarray | None:
         """The frame's pixels. A frame that has been damaged is dropped."""
         try:
-            return read_image(self._paths[key])
+            return read_image(self._paths[key]) if key in self._paths else None
         except DecodeError as error:
             log.warning("Dropping a stored frame. %s", error)
             self._remove(key)

@@ -15,8 +15,12 @@ def fitted(width: int, height: int, longest: float) -> tuple[int, int]:
 
 
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    shrinks = size[0] < image.shape[1]
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+    """In steps of at most a half, so that every pixel counts. OpenCV's area filter does the same
+    at several times the cost."""
+    while image.shape[1] > 2 * size[0] or image.shape[0] > 2 * size[1]:
+        halved = [max(side // 2, end) for side, end in zip(image.shape[1::-1], size, strict=True)]
+        image = cv2.resize(image, halved)
+    return cv2.resize(image, size)
 
 
 def fit(image: np.ndarray, longest: int) -> np.ndarray:
@@ -41,7 +45,6 @@ def to_jpeg(image: np.ndarray, quality: int = 95) -> bytes:
 
 def is_blank(image: np.ndarray) -> bool:
     """Whether the image shows nothing but sensor noise, as behind a lens cap."""
-    step = max(1, min(image.shape[:2]) // 192)
-    cells = resize(np.ascontiguousarray(image[::step, ::step]), (16, 12))
+    cells = resize(cv2.resize(image, (256, 192), interpolation=cv2.INTER_NEAREST), (16, 12))
     # Extremes, not variance: one lit object in a black frame is something to see.
     return bool(np.ptp(cells.reshape(-1, 3), axis=0).max() <= 6)

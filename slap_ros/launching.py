@@ -102,8 +102,8 @@ def make_plan(given: Mapping[str, str]) -> Plan:
 
     shared = chosen("workdir", "config", "model", "student", "device", "learn", "promote")
     shared |= chosen("use_sim_time")
-    if values["role"] == "robot":
-        shared["cpu_share"] = 1.0  # there is no learner on this host to make room for
+    if values["role"] != "all":  # then neither side has to make room for the other
+        shared |= {"cpu_share": 1.0, "training.gpu_share": 1.0}
     nodes = {
         name: shared | (chosen("source", "topic", "frames", "loop") if name == "player" else {})
         for name, kind in NODES.items()

@@ -11,7 +11,7 @@ import filelock
 
 from slap_ros import SlapError
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "slap_ros.json"
 
 
@@ -72,7 +72,9 @@ class Workdir:
         self.held_out_frames = self.trainer / "held_out"
         self.inbox = self.root / "inbox"
         found = read_json(self.root / MARKER, {"format": FORMAT})["format"]
-        if found != FORMAT:
+        # Format 2 only adds to format 1, so the marker is all that a stage has to migrate.
+        self._is_current = found == FORMAT
+        if found not in (1, FORMAT):
             raise SlapError(
                 f"{self.root} has format {found}; this release reads {FORMAT}. Upgrade slap_ros."
             )
@@ -91,7 +93,7 @@ class Workdir:
         try:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             folder.mkdir(mode=0o700, exist_ok=True)
-            if not self.exists:
+            if not (self.exists and self._is_current):
                 write_json(self.root / MARKER, {"format": FORMAT})
             lock = filelock.FileLock(folder / ".lock", timeout=0, thread_local=False)
             lock.acquire()

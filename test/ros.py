@@ -38,8 +38,8 @@ def image_message(image, index):
 class Rig:
     """The test's own node, and the processes that it talks to."""
 
-    def __init__(self, folder, values):
-        self.folder, self.values = folder, values
+    def __init__(self, folder, values, quiet=False):
+        self.folder, self.values, self._quiet = folder, values, quiet
         self._processes = []
         self._stop = threading.Event()
         self._context = rclpy.Context()
@@ -103,5 +103,5 @@ class Rig:
             thread.join()
         self.node.destroy_node()
         self._context.shutdown()
-        if self._processes:
+        if self._processes and not self._quiet:
             print(self.log)  # shown if the test fails

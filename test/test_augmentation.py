@@ -43,7 +43,7 @@ def test_geometry_moves_boxes_exactly_with_the_pixels(seed, zoom, canvas):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("condition", CONDITIONS)
 def test_an_effect_changes_the_image_and_moves_nothing(condition, device):
-    device, count = torch.device(device), 24
+    count = 24
     plain = np.full((count, 120, 160, 3), 40, np.uint8)
     marked = plain.copy()
     marked[:, 40:60, 90:110] = 200
@@ -59,7 +59,7 @@ def test_an_effect_changes_the_image_and_moves_nothing(condition, device):
 
 
 def test_blur_runs_along_its_angle_and_clean_images_are_left_alone():
-    cpu, images = torch.device("cpu"), np.zeros((3, 200, 200, 3), np.uint8)
+    cpu, images = "cpu", np.zeros((3, 200, 200, 3), np.uint8)
     images[:, 100, 100] = 255
     angles = torch.tensor([0, math.pi / 2, 0])
     conditions = ["motion_blur", "motion_blur", "clean"]

@@ -13,6 +13,7 @@ from slap_ros.boxes import Box
 from slap_ros.detection.offline import stored_predictor
 from slap_ros.frames import FrameStore
 from slap_ros.messages import Batch
+from slap_ros.sources.labelled import read_labelled
 from slap_ros.training.agreement import agreement, mark
 from slap_ros.training.exam import Examinee
 from slap_ros.training.gate import Gate
@@ -44,11 +45,11 @@ def models(finished_run):
 
 @pytest.fixture
 def gate_with(settings_with, tmp_path):
-    def build(changes=(), indices=range(200, 280, 5)):
+    def build(changes=(), indices=range(200, 280, 5), guard=()):
         store = FrameStore(tmp_path / "held_out", 100, 10)
         for index in indices:
             store.add(labelled(index, "held_out"))
-        return Gate(settings_with(changes), store)
+        return Gate(settings_with(changes), store, guard)
 
     return build
 
@@ -129,7 +130,7 @@ def test_a_guard_folder_stops_a_candidate_that_is_worse_there(gate_with, models,
     (tmp_path / "guard" / "0.txt").write_text(f"0 {x + w / 2} {y + h / 2} {w} {h}")
     (tmp_path / "guard" / "classes.txt").write_text("cone")
     zero = Examinee(0, models[0])
-    gate = gate_with({"gate.guard_data": str(tmp_path / "guard")})
+    gate = gate_with(guard=read_labelled(tmp_path / "guard"))
     assert "guard data" in gate.judge(Examinee(1, models[1]), zero, zero).reason
 
 

@@ -38,7 +38,7 @@ def street():
 def test_version_0_gives_the_boxes_of_transformers_own_calls(street, tmp_path, device):
     settings = build_settings({"device": device})
     predictor = load_predictor(version_zero(ModelStore(tmp_path), settings), settings)
-    model = load_detector(MODEL).network.model
+    model = load_detector(MODEL, 448).network.model
     processor = transformers.DetrImageProcessor(do_resize=False)
     for image in (fit(street, 448), fit(street[:, 200:], 448)):
         with torch.no_grad():
@@ -53,11 +53,11 @@ def test_version_0_gives_the_boxes_of_transformers_own_calls(street, tmp_path, d
 
 
 def test_a_cached_model_loads_without_touching_the_network(monkeypatch):
-    load_detector(MODEL)
+    load_detector(MODEL, 448)
     attempts = []
     monkeypatch.setattr(socket, "getaddrinfo", lambda *args, **_: attempts.append(args) or [])
     monkeypatch.setattr(socket.socket, "connect", lambda *args: attempts.append(args))
-    assert "person" in load_detector(MODEL).classes.values()
+    assert "person" in load_detector(MODEL, 448).classes.values()
     assert attempts == []
 
 
@@ -65,7 +65,7 @@ def test_a_cached_model_loads_without_touching_the_network(monkeypatch):
 def test_the_default_model_learns_a_frame(street, device):
     settings = build_settings({"device": device, "input_size": 160})
     image, boxes = shrink(street, [Box("person", (498, 156, 532, 234))], 160)
-    student = Student(load_detector(MODEL), settings)
+    student = Student(load_detector(MODEL, 448), settings)
     student.measure_retention([street])
     losses = [student.step(Batch([""], image[None], [boxes], 0), {})[0] for _ in range(12)]
     assert min(losses[-3:]) < 0.8 * losses[0]
@@ -74,7 +74,7 @@ def test_the_default_model_learns_a_frame(street, device):
 @pytest.mark.parametrize("spec", ["detr", "yolo:x", "python:no.Such"])
 def test_a_bad_spec_is_named(spec):
     with pytest.raises(SlapError, match=spec):
-        load_detector(spec)
+        load_detector(spec, 448)
 
 
 def test_the_loss_spares_ignore_regions_and_faint_beliefs_in_classes_never_seen():

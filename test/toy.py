@@ -16,6 +16,7 @@ from slap_ros.models.protocol import Evidence, Target
 
 COLOURS = {"person": (220, 40, 40), "pallet": (40, 200, 60), "cone": (40, 60, 230)}
 CLASSES = dict(enumerate(COLOURS))
+FOREIGN_CLASSES = dict(enumerate(["Mensch", "Palette", "Kegel"]))
 WIDTH, HEIGHT = 192, 144
 
 
@@ -62,6 +63,10 @@ class Toy:
         boxes, centres, logits = (t.cpu() for t in self.network.dense(images))
         each = zip(boxes, centres, logits.flatten(2).transpose(1, 2), targets, strict=True)
         return torch.stack([_loss(*one, list(evidence.seen)) for one in each])
+
+
+class Foreign(Toy):
+    classes = FOREIGN_CLASSES
 
 
 def _loss(boxes, centres, logits, target, taught):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from slap_ros.config import Settings, allowed_range, fields
+from slap_ros.config import LEAN_DEFAULTS, Settings, allowed_range, fields
 from slap_ros.launching import ARGUMENTS
 
 ROOT = Path(__file__).parent.parent
@@ -41,7 +41,13 @@ def page() -> str:
             for key, one in fields()
         ),
     )
-    return f"{INTRODUCTION}\n## Launch arguments\n\n{arguments}\n## Settings\n\n{settings}"
+    lean = markdown(
+        ["Key", "Default"], *([f"`{key}`", f"`{value}`"] for key, value in LEAN_DEFAULTS.items())
+    )
+    return (
+        f"{INTRODUCTION}\n## Launch arguments\n\n{arguments}\n## Settings\n\n{settings}"
+        f"\n## Defaults for a lean student\n\n{lean}"
+    )
 
 
 def config() -> str:
@@ -56,7 +62,10 @@ def config() -> str:
             lines += ["", f"{section}:"]
         current, indent = section, "  " * bool(section)
         value = yaml.safe_dump([defaults[key]], default_flow_style=True).strip()[1:-1]
-        lines += [f"{indent}# {field.description}", f"{indent}{name}: {value}"]
+        line = f"{name}: {value}"
+        if key in LEAN_DEFAULTS:  # left unset, to follow the student
+            line = f"# {line}  # {LEAN_DEFAULTS[key]} for a lean student"
+        lines += [f"{indent}# {field.description}", indent + line]
     return "\n".join(lines) + "\n"
 
 

@@ -16,7 +16,7 @@ CONDITIONS = ("motion_blur", "lighting", "rain", "snow", "fog", "sensor_noise")
 LONGEST_BLUR = 0.06  # of the image's longer side
 
 
-def to_batch(images: Sequence[np.ndarray] | np.ndarray, device: torch.device) -> Tensor:
+def to_batch(images: Sequence[np.ndarray] | np.ndarray, device: str) -> Tensor:
     return torch.from_numpy(np.stack(list(images))).to(device).permute(0, 3, 1, 2) / 255
 
 
@@ -38,14 +38,18 @@ def streak(images: Tensor, length: Tensor, angle: Tensor) -> Tensor:
 class Effects:
     """The effects, drawing their randomness from one seed."""
 
-    def __init__(self, seed: int, device: torch.device) -> None:
-        self._device = device
+    def __init__(self, seed: int, device: str) -> None:
+        self._device, self._side = device, 0
         self._generator = torch.Generator(device).manual_seed(seed)
 
     def apply(
-        self, images: Tensor, conditions: Sequence[str], level: Tensor, angle: Tensor
+        self, images: Tensor, conditions: Sequence[str], level: Tensor, angle: Tensor, side: int = 0
     ) -> Tensor:
-        """Give each image its named condition; "clean" is none. `angle` directs motion blur."""
+        """Give each image its named condition; "clean" is none. `angle` directs motion blur.
+
+        If the images are crops, `side` is the longer side of the whole picture.
+        """
+        self._side = side or max(images.shape[2:])
         images = images.clone()
         level = level.to(images).view(-1, 1, 1, 1)
         for name in CONDITIONS:
@@ -56,7 +60,7 @@ class Effects:
         return images
 
     def motion_blur(self, images: Tensor, level: Tensor, angle: Tensor) -> Tensor:
-        return streak(images, level * LONGEST_BLUR * max(images.shape[2:]), angle)
+        return streak(images, level * LONGEST_BLUR * self._side, angle)
 
     def lighting(self, images: Tensor, level: Tensor) -> Tensor:
         """Dusk to night, or now and then glare: uneven, tinted, and grainy in the dark."""
@@ -70,14 +74,14 @@ class Effects:
 
     def rain(self, images: Tensor, level: Tensor) -> Tensor:
         drops = self._specks(images, 1, 0.003 + 0.015 * level)
-        length = self._uniform(images, 0.02, 0.06) * max(images.shape[2:])
+        length = self._uniform(images, 0.02, 0.06) * self._side
         lines = streak(drops, length, self._uniform(images, 1.1, 2.0)) * length * 0.4
         return torch.lerp(images * (1 - 0.3 * level), images.new_tensor(0.85), lines.clamp(0, 0.8))
 
     def snow(self, images: Tensor, level: Tensor) -> Tensor:
         """Near and far flakes in the wind, over a scene that is paler and brighter."""
         flakes = self._specks(images, 2, 0.04 * level) + self._specks(images, 4, 0.04 * level)
-        length = self._uniform(images, 0.005, 0.04) * max(images.shape[2:])
+        length = self._uniform(images, 0.005, 0.04) * self._side
         flakes = streak(flakes, length, self._uniform(images, 0.6, 2.5))
         flakes = flakes * self._uniform(images, 0.6, 1.8)
         pale = kornia.enhance.adjust_saturation_with_gray_subtraction(

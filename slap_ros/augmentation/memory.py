@@ -5,15 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from slap_ros.boxes import positives
+from slap_ros.boxes import Box, positives
 from slap_ros.config import Augmentation
 from slap_ros.frames import FrameStore
+from slap_ros.images import shrink
 from slap_ros.messages import Labels
+
+DECODED_BYTES = 100e6
 
 
 class ReplayMemory:
     def __init__(self, folder: Path, settings: Augmentation, rng: np.random.Generator) -> None:
         self._rng = rng
+        self._decoded: dict[str, tuple[np.ndarray, float, float]] = {}
         self._uses: Counter[str] = Counter()
         self._losses: dict[str, float] = {}
         self.store = FrameStore(folder, settings.max_frames, settings.max_megabytes, self._victim)
@@ -31,6 +35,18 @@ class ReplayMemory:
         key = keys[self._rng.choice(len(keys), p=weights / weights.sum())]
         self._uses[key] += 1
         return key
+
+    def recall(self, key: str, longest: int) -> tuple[np.ndarray, list[Box]] | None:
+        """A frame and its boxes, no larger than `longest`. The latest used are kept decoded."""
+        if not (kept := self._decoded.pop(key, None)):
+            if (image := self.store.image(key)) is None:
+                return None
+            small = shrink(image, [], longest)[0]
+            kept = small, small.shape[1] / image.shape[1], small.shape[0] / image.shape[0]
+        self._decoded[key] = kept
+        if len(self._decoded) * kept[0].nbytes > DECODED_BYTES:
+            del self._decoded[next(iter(self._decoded))]
+        return kept[0], [box.moved(*kept[1:]) for box in self.store.labels[key].boxes]
 
     def note_loss(self, key: str, loss: float) -> None:
         if key in self.store.labels and np.isfinite(loss):

@@ -8,19 +8,21 @@ import numpy as np
 import torch
 
 from slap_ros.augmentation.effects import Effects, to_batch, to_images
-from slap_ros.augmentation.geometry import random_view
+from slap_ros.augmentation.geometry import View, random_view
 from slap_ros.augmentation.memory import ReplayMemory
 from slap_ros.augmentation.plan import draw_plan
-from slap_ros.boxes import Box
+from slap_ros.boxes import Box, positives
 from slap_ros.config import Settings
 from slap_ros.images import fitted
 from slap_ros.messages import Batch, Feedback, LabelledFrame, Velocity
-from slap_ros.models.engines import pick_device
+from slap_ros.models.devices import pick_device
 from slap_ros.sources.labelled import read_labelled
 from slap_ros.workdir import Workdir, read_json, write_json
 
 AHEAD = 2  # batches that may be on their way to the trainer
 ZOOM = (0.8, 1.3)
+TRIES = 3  # for a crop with an object in it
+SAVE_EVERY = 20  # batches; a crash makes no more than these twice
 
 
 @dataclass(frozen=True)
@@ -66,15 +68,16 @@ class AugmenterStage:
         self._credit -= 1
         self._views -= size
         self._batches += 1
-        self._save()
+        if self._batches % SAVE_EVERY == 0 or self._views < size:
+            self._save()
 
-        # The canvas has the shape that the camera's frames are served at.
+        # A whole view has the shape that the camera's frames are served at. A crop is square.
         height, width = drawn[0].image.shape[:2]
-        canvas = fitted(width, height, self._settings.input_size)
+        side, crop = self._settings.input_size, self._settings.augmentation.crop
+        canvas = fitted(width, height, side) if crop == 1 else (round(side * crop),) * 2
         views, plans = [], []
         for one in drawn:
-            zoom = math.exp(self._rng.uniform(*np.log(ZOOM)))
-            view = random_view(one.image, one.boxes, canvas, zoom, self._rng)
+            view = self._view(one, canvas)
             x, y = one.velocity
             views.append(view)
             plans.append(draw_plan(self._settings, (-x if view.mirrored else x, y), self._rng))
@@ -83,25 +86,34 @@ class AugmenterStage:
             [plan.condition for plan in plans],
             torch.tensor([plan.level for plan in plans]),
             torch.tensor([plan.angle for plan in plans]),
+            side,
         )
         keys, boxes = [one.key for one in drawn], [view.boxes for view in views]
         return Batch(keys, to_images(hard), boxes, remaining=self._views // size)
 
     def close(self) -> None:
+        self._save()
         self._claim.release()
+
+    def _view(self, drawn: _Drawn, canvas: tuple[int, int]) -> View:
+        zoom = math.exp(self._rng.uniform(*np.log(ZOOM))) * self._settings.input_size / max(canvas)
+        for _ in range(TRIES):
+            view = random_view(drawn.image, drawn.boxes, canvas, zoom, self._rng)
+            if positives(view.boxes):
+                break
+        return view
 
     def _draw(self, count: int) -> list[_Drawn]:
         """Frames from the memory, then any from the user's own folder."""
         stored: list[_Drawn] = []
         own: list[_Drawn] = []
-        store = self.memory.store
+        store, longest = self.memory.store, round(self._settings.input_size * ZOOM[1])
         while len(stored) + len(own) < count and store.labels:
             if self._own and self._rng.random() < self._settings.training.labelled_share:
                 example = self._own[self._rng.integers(len(self._own))]
                 own.append(_Drawn("user", *example.load()))
-            elif (image := store.image(key := self.memory.draw())) is not None:
-                labels = store.labels[key]
-                stored.append(_Drawn(key, image, labels.boxes, labels.velocity))
+            elif frame := self.memory.recall(key := self.memory.draw(), longest):
+                stored.append(_Drawn(key, *frame, store.labels[key].velocity))
         return stored + own
 
     def _save(self) -> None:

@@ -25,7 +25,7 @@ def list_versions(workdir: Workdir) -> str:
     kept = {*ModelStore(workdir.detector).numbers(), *ModelStore(workdir.trainer).numbers()}
 
     def status(number: int, outcome: str) -> str:
-        if outcome in ("refused", "returned"):
+        if outcome not in ("", "accepted"):
             return outcome
         if number == state.version:
             return "serving, pinned" if state.pinned == number else "serving"

@@ -1,31 +1,75 @@
-"""`slap detect`: a stored version on a recording. The work folder is only read."""
+"""Stored versions at work outside the nodes. The work folder is only read."""
 
 import json
+import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tqdm import tqdm
 
+from slap_ros import SlapError
 from slap_ros.coco import category_ids
 from slap_ros.detection.records import ServingState, stored_settings
+from slap_ros.frames import stored_frames
+from slap_ros.images import fitted
 from slap_ros.models.predictor import Predictor
-from slap_ros.models.store import ModelStore, VersionError
+from slap_ros.models.store import ModelStore, Version, VersionError
 from slap_ros.models.versions import load_predictor, version_zero
+from slap_ros.sources.decode import read_image
 from slap_ros.sources.source import Source
-from slap_ros.workdir import Workdir, open_atomically
+from slap_ros.workdir import Workdir, open_atomically, write_atomically
 
 
-def stored_predictor(workdir: Workdir, number: int | None = None) -> tuple[int, Predictor]:
-    """A version, by default the serving one, on the engine and with the settings that served it."""
-    settings = stored_settings(workdir)
+@contextmanager
+def stored_version(workdir: Workdir, number: int | None = None) -> Iterator[Version]:
+    """A version, by default the serving one. For a new work folder, version 0 is made aside."""
     number = ServingState.read(workdir).version if number is None else number
     for store in (ModelStore(workdir.detector), ModelStore(workdir.trainer)):
         if number in store.numbers():
-            return number, load_predictor(store.open(number), settings)
+            yield store.open(number)
+            return
     if number:
         raise VersionError(f"Version {number} is unknown in {workdir.root}.")
     with tempfile.TemporaryDirectory() as scratch:
-        return 0, load_predictor(version_zero(ModelStore(Path(scratch)), settings), settings)
+        yield version_zero(ModelStore(Path(scratch)), stored_settings(workdir))
+
+
+def stored_predictor(workdir: Workdir, number: int | None = None) -> tuple[int, Predictor]:
+    """On the engine and with the settings that served it."""
+    with stored_version(workdir, number) as version:
+        return version.manifest.version, load_predictor(version, stored_settings(workdir))
+
+
+def model_classes(workdir: Workdir) -> dict[int, str]:
+    """Version 0's, whose ids hold for every version. Empty in a new work folder."""
+    stores = (ModelStore(workdir.detector), ModelStore(workdir.trainer))
+    return next((store.manifest(0).classes for store in stores if 0 in store.numbers()), {})
+
+
+def export_onnx(workdir: Workdir, number: int | None, shape: str, output: Path) -> str:
+    from slap_ros.models.onnx_export import to_onnx
+
+    if not re.fullmatch(r"([1-9]\d{0,4}[xX][1-9]\d{0,4})?", shape):
+        raise SlapError(f"--camera takes a size such as 640x480, not '{shape}'.")
+    width, height = map(int, shape.lower().split("x")) if shape else _camera_size(workdir)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with stored_version(workdir, number) as version:
+        manifest = version.manifest
+        size = fitted(width, height, manifest.input_size)
+        write_atomically(output, to_onnx(version, size))
+    width, height = manifest.stretch_to or size
+    return (
+        f"Wrote version {manifest.version} to {output}, for inputs of {width}x{height}. "
+        "ONNX Runtime gives the same results as torch."
+    )
+
+
+def _camera_size(workdir: Workdir) -> tuple[int, int]:
+    latest = max(stored_frames(workdir), key=lambda path: path.stat().st_mtime, default=None)
+    height, width = read_image(latest).shape[:2] if latest else (480, 640)
+    return width, height
 
 
 def detect_to_file(source: Source, workdir: Path, number: int | None, output: Path) -> str:
@@ -33,7 +77,7 @@ def detect_to_file(source: Source, workdir: Path, number: int | None, output: Pa
     count = 0
     with open_atomically(output) as file:
         number, predictor = stored_predictor(Workdir(workdir), number)
-        ids = category_ids(predictor.classes)
+        ids = category_ids(model_classes(Workdir(workdir)) or predictor.classes)
         file.write(b"[")
         for frame in tqdm(source, unit="frame", disable=None):
             image = frame.image()

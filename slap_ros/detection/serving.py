@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +19,18 @@ from slap_ros.detection.records import (
     store_settings,
 )
 from slap_ros.models.predictor import Predictor
-from slap_ros.models.store import Manifest, ModelStore, ReadChunk, Version, VersionError
+from slap_ros.models.store import (
+    FLOAT,
+    INT8,
+    MANIFEST,
+    WEIGHTS,
+    Manifest,
+    ModelStore,
+    ReadChunk,
+    Version,
+    VersionError,
+    parse_manifest,
+)
 from slap_ros.models.versions import load_predictor, version_zero
 from slap_ros.workdir import Workdir
 
@@ -41,11 +52,11 @@ class ModelServer:
         self._changing = threading.Lock()
         self._store = ModelStore(workdir.detector)
         self.warm_up_shape: tuple[int, ...] = (480, 640, 3)
-        zero = version_zero(self._store, settings)
+        self.zero = version_zero(self._store, settings)
         with _if_the_disk_allows():
             store_settings(workdir, settings)
         self.state = ServingState.read(workdir)
-        self.current = self._last_good(zero)
+        self.current = self._last_good()
         self._record(self.current.manifest, "start")
 
     def update(self, number: int) -> tuple[bool, str]:
@@ -65,7 +76,8 @@ class ModelServer:
             changed, self.state.wanted = number != self.state.wanted, number
             if changed:
                 self._save()
-        if self.state.pinned is not None or number == self.current.manifest.version:
+        # Version 0 is asked for again when the trainer has made its INT8 artefact.
+        if self.state.pinned is not None or number == self.current.manifest.version != 0:
             return True
         return self.update(number)[0]
 
@@ -100,7 +112,7 @@ class ModelServer:
     def _swap(self, number: int, cause: str) -> tuple[bool, str]:
         before = self.current.manifest.version
         try:
-            version = self._store.fetch(number, self._read_chunk) if number else self._store.open(0)
+            version = self._store.fetch(number, self._read_chunk) if number else self._fetch_zero()
             if version.manifest != self.current.manifest:
                 loaded = self._load(version)
                 self._record(version.manifest, cause)
@@ -114,15 +126,26 @@ class ModelServer:
             return False, message
         return True, f"Version {number} serves."
 
+    def _fetch_zero(self) -> Version:
+        """Our own version 0, with the trainer's INT8 artefact if it has one of the same model."""
+        ours = self._store.open(0).manifest
+        if self._settings.int8 and FLOAT in ours.files and INT8 not in ours.files:
+            with suppress(VersionError, OSError):
+                theirs = parse_manifest(0, self._read_chunk(0, MANIFEST, 0))
+                if INT8 in theirs.files and _identity(theirs) == _identity(ours):
+                    self._store.fetch(0, self._read_chunk)
+        self.zero = self._store.open(0)
+        return self.zero
+
     def _load(self, version: Version) -> Serving:
-        predictor = load_predictor(version, self._settings)
+        predictor = load_predictor(version, self._settings, self._workdir.detector / "compiled")
         # The first run at a shape is slow, and should not be a live frame's.
         outputs = predictor.run(np.full(self.warm_up_shape, 128, np.uint8))
         if not all(np.isfinite(output).all() for output in outputs):
             raise VersionError(f"Version {version.manifest.version} gives NaNs.")
         return Serving(version.manifest, predictor)
 
-    def _last_good(self, zero: Version) -> Serving:
+    def _last_good(self) -> Serving:
         for number in self.state.served:
             if number == 0:
                 break
@@ -130,7 +153,7 @@ class ModelServer:
                 return self._load(self._store.open(number))
             except VersionError as error:
                 log.warning("%s Falling back.", error)
-        return self._load(zero)
+        return self._load(self.zero)
 
     def _record(self, manifest: Manifest, cause: str) -> None:
         number = manifest.version
@@ -147,6 +170,10 @@ class ModelServer:
     def _log(self, **entry: object) -> None:
         with _if_the_disk_allows():
             journal.append(serving_log(self._workdir), entry)
+
+
+def _identity(manifest: Manifest) -> object:
+    return manifest.model_dump(exclude={"files", "origin"}), manifest.files.get(WEIGHTS)
 
 
 @contextmanager

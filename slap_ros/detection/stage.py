@@ -33,7 +33,7 @@ class DetectorStage:
         serving = self._server.current
         self._server.warm_up_shape = image.shape
         found = serving.predictor.detect(image, min(DOUBTFUL, self._threshold))
-        tracked = self._tracker.update(found)
+        tracked = self._tracker.update(found, self._threshold)
         sure = [box for box in tracked if box.score >= self._threshold]
         return Result(sure, tracked, serving.manifest.version)
 

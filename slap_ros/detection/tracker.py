@@ -1,47 +1,59 @@
 """Track ids, by overlap with where each object was heading."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from slap_ros.boxes import Box, class_iou, pair_up
+from slap_ros.boxes import Box, corners, grown, iou, pair_up
 
 MAX_MISSES = 5  # processed frames for which an unseen object keeps its id
-
-
-@dataclass
-class _Track:
-    box: Box
-    step: np.ndarray  # of the corners, per frame
-    misses: int = 0
-
-    @property
-    def expected(self) -> Box:
-        return self.box.at(self.box.xyxy + self.step * (self.misses + 1))
+GROW = 0.5  # a detector that drops frames sees objects jump by their width
+_TRACK = np.dtype(
+    [
+        ("id", int),
+        ("name", object),
+        ("xyxy", np.float32, 4),
+        ("step", np.float32, 4),  # of the corners, per frame
+        ("misses", int),
+    ]
+)
 
 
 class Tracker:
+    """A weak box keeps a track alive, but only a sure one starts a track, or has first pick."""
+
     def __init__(self) -> None:
-        self._tracks: list[_Track] = []
+        self._tracks: Any = np.zeros(0, _TRACK)
         self._ids = itertools.count(1)
 
-    def update(self, boxes: list[Box]) -> list[Box]:
-        # Boxes are grown because a detector that drops frames sees objects jump by their width.
-        expected = [track.expected for track in self._tracks]
-        pairs = pair_up(class_iou(boxes, expected, grow=0.5), least=0.2)
-        seen = []
-        for index, box in enumerate(boxes):
-            if index in pairs:
-                old = self._tracks[pairs[index]]
-                shift = np.subtract(box.xyxy, old.box.xyxy).reshape(2, 2).mean(0) / (old.misses + 1)
-                step = (old.step + np.tile(shift, 2)) / 2
-                seen.append(_Track(replace(box, track=old.box.track), step))
-            else:
-                seen.append(_Track(replace(box, track=next(self._ids)), np.zeros(4)))
-        self._tracks = seen + [
-            replace(track, misses=track.misses + 1)
-            for index, track in enumerate(self._tracks)
-            if index not in pairs.values() and track.misses < MAX_MISSES
-        ]
-        return [track.box for track in seen]
+    def reset(self) -> None:
+        """For a picture that does not follow on from the last. Ids are never used twice."""
+        self._tracks = self._tracks[:0]
+
+    def update(self, boxes: list[Box], sure_from: float = 0) -> list[Box]:
+        """The boxes that are on a track, with its id."""
+        old = self._tracks
+        new: Any = np.zeros(len(boxes), _TRACK)
+        new["name"], new["xyxy"] = [box.name for box in boxes], corners(boxes)
+        sure = np.array([box.score >= sure_from for box in boxes], bool)
+        frames = old["misses"][:, None] + 1
+        overlap = iou(grown(new["xyxy"], GROW), grown(old["xyxy"] + old["step"] * frames, GROW))
+        overlap *= (new["name"][:, None] == old["name"]) & (
+            overlap >= np.where(sure, 0.2, 0.5)[:, None]
+        )
+        pairs = pair_up(overlap * np.where(sure, 10, 1)[:, None], least=0.1)
+
+        rows, columns = list(pairs), list(pairs.values())
+        moved = (new["xyxy"][rows] - old["xyxy"][columns]) / frames[columns]
+        new["step"][rows] = (old["step"][columns] + (moved + moved[:, [2, 3, 0, 1]]) / 2) / 2
+        new["id"][rows] = old["id"][columns]
+        fresh = sure & (new["id"] == 0)
+        new["id"][fresh] = list(itertools.islice(self._ids, fresh.sum()))
+
+        unseen = np.delete(old, columns)
+        unseen["misses"] += 1
+        self._tracks = np.concatenate([new[new["id"] > 0], unseen[unseen["misses"] <= MAX_MISSES]])
+        ids = new["id"].tolist()
+        return [replace(box, track=track) for box, track in zip(boxes, ids, strict=True) if track]

@@ -7,7 +7,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from slap_ros.images import resize
 from slap_ros.messages import Sample, Split
 from slap_ros.workdir import write_atomically
 
@@ -34,7 +33,7 @@ class Look:
 
     @classmethod
     def of(cls, grey: np.ndarray) -> "Look":
-        small = resize(grey.astype(np.float32), CELLS).ravel()
+        small = cv2.resize(grey.astype(np.float32), CELLS, interpolation=cv2.INTER_AREA).ravel()
         contrast = (small - small.mean()) / max(float(small.std()), 4.0)
         return cls((contrast * 24).round().clip(-127, 127).astype(np.int8), float(small.mean()) + 1)
 

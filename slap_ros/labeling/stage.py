@@ -10,11 +10,13 @@ from slap_ros.boxes import Box, class_iou, pair_up, positives
 from slap_ros.config import Settings
 from slap_ros.images import fit, grey, is_blank
 from slap_ros.labeling import motion
+from slap_ros.labeling.roster import load_teachers
 from slap_ros.labeling.selection import Candidate, Selector, merit
 from slap_ros.labeling.splits import Look, Place, Splitter
 from slap_ros.labeling.teacher import Teachers
 from slap_ros.labeling.tracks import mend
 from slap_ros.messages import LabelledFrame, Labels, Sample, Velocity
+from slap_ros.models.store import Version
 from slap_ros.sources.decode import decode_bytes
 from slap_ros.workdir import Workdir
 
@@ -34,11 +36,12 @@ class _Stream:
 
 
 class LabelerStage:
-    def __init__(self, settings: Settings, workdir: Workdir) -> None:
+    def __init__(self, settings: Settings, workdir: Workdir, zero: Version | None = None) -> None:
         self._settings = settings
         self._claim = workdir.claim(workdir.pseudo_labeler)
         self._splitter = Splitter(workdir.pseudo_labeler / "views", settings.labeling.block_seconds)
-        self.teachers = Teachers(settings)
+        members = load_teachers(settings, workdir.pseudo_labeler / "teachers", zero)
+        self.teachers = Teachers(members, settings.labeling)
         self._streams: dict[tuple[str, str, str], _Stream] = {}
         self._blind_run = 0
         self.counts: Counter[str] = Counter()

@@ -5,21 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from slap_ros.boxes import Box, class_iou, corners, pair_up
-from slap_ros.config import Settings
-from slap_ros.models.registry import resolve_classes
-from slap_ros.models.versions import load_frozen
+from slap_ros.config import Labeling
+from slap_ros.models.predictor import Predictor
 
 SECOND_SCALE = 0.6  # of the mirrored pass; also its weight, as a smaller input sees less
 FAINT = 0.1
 
 
 class Teachers:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings.labeling
-        specs = settings.teachers or (settings.model,)
-        self.members = [load_frozen(s, self._settings.teacher_size, settings) for s in specs]
-        known = [name for teacher in self.members for name in teacher.classes.values()]
-        self._wanted = resolve_classes(settings.classes, known)
+    def __init__(self, members: list[Predictor], settings: Labeling) -> None:
+        self.members, self._settings = members, settings
 
     def label(self, image: np.ndarray) -> list[Box]:
         passes = []
@@ -33,7 +28,7 @@ class Teachers:
         return [
             replace(box, ignore=box.score < self._settings.positive_score, origin="teacher")
             for box in fuse(passes)
-            if box.score >= self._settings.ignore_score and box.name in self._wanted
+            if box.score >= self._settings.ignore_score
         ]
 
 

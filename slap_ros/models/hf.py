@@ -1,71 +1,82 @@
-"""The `hf:` family: DETR models from transformers, by hub name or from a local folder."""
+"""The `hf:` family: the detectors of transformers, by hub name or from a local folder."""
 
-from pathlib import Path
+import re
 from typing import Any
 
-import huggingface_hub
 import torch
 import transformers
 from torch import Tensor, nn
 from torchvision.ops import box_convert
 
 from slap_ros import SlapError
+from slap_ros.models.hub import model_folder
 from slap_ros.models.protocol import Evidence, Target
 from slap_ros.models.set_loss import set_loss
+from slap_ros.models.tensors import Normalise, fuse_frozen_norms, stretched
 
 _FILES = ["config.json", "preprocessor_config.json", "model.safetensors"]
+_WITH_NO_OBJECT = {"detr", "table-transformer", "yolos"}  # the others score each class alone
+_FIXED_GRIDS = ("anchor_image_size", "eval_size")  # which would tie a model to its training size
+# Training a ResNet's first two stages takes a quarter of each step.
+_EARLY = re.compile(r"backbone\.model\.(conv1|layer[12])\.")
+MULTIPLE = 64  # of a square input's side: every backbone's stride divides it
 
 
-class _Network(nn.Module):
-    mean: Tensor
-    std: Tensor
+class _Network(Normalise):
+    def __init__(self, model: Any, processor: Any, stretch_to: tuple[int, int] | None) -> None:
+        plain = not processor.do_normalize
+        super().__init__(
+            [0.0] * 3 if plain else processor.image_mean,
+            [1.0] * 3 if plain else processor.image_std,
+        )
+        self.model, self._stretch_to = model, stretch_to
+        self.exclusive = model.config.model_type in _WITH_NO_OBJECT
 
-    def __init__(self, model: nn.Module, processor: Any) -> None:
-        super().__init__()
-        self.model = model
-        self.register_buffer("mean", torch.tensor(processor.image_mean).view(1, 3, 1, 1))
-        self.register_buffer("std", torch.tensor(processor.image_std).view(1, 3, 1, 1))
-
-    def predict(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        output = self.model(pixel_values=(images - self.mean) / self.std)
-        return box_convert(output.pred_boxes.float(), "cxcywh", "xyxy"), output.logits.float()
+    def predict(self, images: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Corners and logits: the answer, then the proposals that it was refined from, if any."""
+        output = self.model(pixel_values=self.normalised(stretched(images, self._stretch_to)))
+        stages = [(output.pred_boxes, output.logits)]
+        if output.get("enc_topk_logits") is not None:
+            stages.append((output.enc_topk_bboxes, output.enc_topk_logits))
+        return [(box_convert(b.float(), "cxcywh", "xyxy"), s.float()) for b, s in stages]
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        boxes, logits = self.predict(images)
-        return boxes, logits.softmax(-1)[..., :-1]
+        boxes, logits = self.predict(images)[0]
+        return boxes, logits.softmax(-1)[..., :-1] if self.exclusive else logits.sigmoid()
 
 
 class HubDetector:
     network: nn.Module
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, size: int) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        folder = model_folder(name, _FILES)
         try:
-            folder = _folder(name)
             config = transformers.AutoConfig.from_pretrained(folder)
-            if config.model_type != "detr":
-                raise SlapError(f"hf:{name} is a {config.model_type} model; hf: takes DETR models.")
+            if type(config) not in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
+                raise SlapError(f"hf:{name} is a {config.model_type} model, which is no detector.")
+            config.update({key: None for key in _FIXED_GRIDS if hasattr(config, key)})
             model = transformers.AutoModelForObjectDetection.from_pretrained(
-                folder, dtype=torch.float32, use_safetensors=True
+                folder, config=config, dtype=torch.float32, use_safetensors=True
             )
             processor = transformers.AutoImageProcessor.from_pretrained(folder)
         except (OSError, ValueError) as error:
             raise SlapError(f"Cannot load hf:{name}: {error}") from error
-        self.network = self._network = _Network(model, processor).eval()
+        fuse_frozen_norms(model)
+        for key, weight in model.named_parameters():
+            weight.requires_grad_(not _EARLY.search(key))
+        side = max(1, round(size / MULTIPLE)) * MULTIPLE
+        self.stretch_to = (side, side) if processor.size.get("height") else None
+        self.network = self._network = _Network(model, processor, self.stretch_to).eval()
+        self.multi_label = not self._network.exclusive
         self.classes = {int(i): label for i, label in config.id2label.items() if label != "N/A"}
 
     def losses(self, images: Tensor, targets: list[Target], evidence: Evidence) -> Tensor:
         # Matching needs the CPU anyway, and the rest of the loss is too small to gain from a GPU.
-        boxes, logits = (tensor.cpu() for tensor in self._network.predict(images))
-        each = zip(boxes, logits, targets, strict=True)
-        return torch.stack([set_loss(*one, evidence) for one in each])
-
-
-def _folder(name: str) -> Path:
-    """Where the model's files are. The hub is asked only for what is not cached."""
-    if (local := Path(name).expanduser()).is_dir():
-        return local
-    if all(isinstance(huggingface_hub.try_to_load_from_cache(name, file), str) for file in _FILES):
-        return Path(str(huggingface_hub.try_to_load_from_cache(name, _FILES[0]))).parent
-    return Path(huggingface_hub.snapshot_download(name, allow_patterns=_FILES))
+        losses = [
+            set_loss(*one, evidence, self._network.exclusive)
+            for boxes, logits in self._network.predict(images)
+            for one in zip(boxes.cpu(), logits.cpu(), targets, strict=True)
+        ]
+        return torch.stack(losses).view(-1, len(targets)).sum(0)

@@ -1,16 +1,20 @@
 """From an image to named boxes, through an engine."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, fields
 
 import cv2
 import numpy as np
 
 from slap_ros.boxes import Box
-from slap_ros.images import fit, is_blank
+from slap_ros.images import fitted, is_blank, resize
 from slap_ros.models.calibration import Corrections, corrected, shape_key
 from slap_ros.models.engines import Engine
+from slap_ros.models.store import Manifest
 
 LOW_SCORE = 0.02  # low enough for average precision
+MOST_BOXES = 100  # per image, as many as average precision counts
+CANDIDATES = 1000  # that suppression looks at
 
 
 @dataclass(frozen=True)
@@ -22,32 +26,59 @@ class Predictor:
     corrections: Corrections = field(default_factory=dict)
     max_overlap: float = 1.0  # of two boxes of one class with a greater IoU, the weaker is dropped
     score_shifts: dict[str, float] = field(default_factory=dict)  # of the log-odds, by class
+    stretch_to: tuple[int, int] | None = None
+    multi_label: bool = False  # a box may be reported under several classes
+    spec: str = ""
+
+    @classmethod
+    def of(cls, manifest: Manifest, engine: Engine, wanted: frozenset[str]) -> "Predictor":
+        shared = manifest.model_dump(include={one.name for one in fields(cls)})
+        return cls(engine=engine, wanted=wanted, **shared)
 
     def detect(self, image: np.ndarray, least: float = LOW_SCORE) -> list[Box]:
         """Best first. A covered lens gives none, whatever the network would imagine."""
         return [] if is_blank(image) else self.decode(image, *self.run(image), least)
 
+    def prepare(self, image: np.ndarray) -> np.ndarray:
+        """The image at the network's size."""
+        return resize(image, self.stretch_to or self._fitted(image))
+
     def run(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every box that the network proposes, as fractions, with its score for every class."""
-        small = fit(image, self.input_size)
-        boxes, scores = self.engine(small)
-        correction = self.corrections.get(shape_key(small.shape[1], small.shape[0]))
-        return corrected(boxes, correction), scores
+        boxes, scores = self.engine(self.prepare(image))
+        return corrected(boxes, self.corrections.get(shape_key(*self._fitted(image)))), scores
 
     def decode(
         self, image: np.ndarray, boxes: np.ndarray, scores: np.ndarray, least: float = LOW_SCORE
     ) -> list[Box]:
-        best, score = scores.argmax(1), scores.max(1)
-        pixels = boxes.clip(0, 1) * (image.shape[1::-1] * 2)
-        for number, name in self.classes.items():
-            if name in self.score_shifts:
-                odds = np.where(best == number, np.exp(self.score_shifts[name]), 1)
-                score = score * odds / (1 + score * (odds - 1))
-        usable = (score >= least) & (pixels[:, 2:] > pixels[:, :2]).all(1)
-        best, score, pixels = best[usable], score[usable], pixels[usable]
-        sized = np.hstack([pixels[:, :2], pixels[:, 2:] - pixels[:, :2]])
+        rows, numbers, score = self._beliefs(scores, least)
+        xyxy = boxes[rows]
+        sized = np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]]) * (image.shape[1::-1] * 2)
+        order = cv2.dnn.NMSBoxesBatched(
+            sized, score, numbers, 0, self.max_overlap, top_k=CANDIDATES
+        )
+        pixels = xyxy.clip(0, 1) * (image.shape[1::-1] * 2)
+        whole = (pixels[:, 2:] > pixels[:, :2]).all(1)
         return [
-            Box(self.classes[best[i]], tuple(pixels[i].tolist()), float(score[i]))
-            for i in cv2.dnn.NMSBoxesBatched(sized, score, best, 0, self.max_overlap)
-            if self.classes.get(best[i]) in self.wanted
+            Box(self.classes[numbers[i]], tuple(pixels[i].tolist()), float(score[i]))
+            for i in order[:MOST_BOXES]
+            if whole[i]
         ]
+
+    def _beliefs(self, scores: np.ndarray, least: float) -> tuple[np.ndarray, ...]:
+        """The row, class and shifted score of each belief in a wanted class, from `least` up."""
+        odds = np.zeros(scores.shape[1], np.float32)
+        for number, name in self.classes.items():
+            if name in self.wanted:
+                odds[number] = math.exp(self.score_shifts.get(name, 0))
+        if self.multi_label:
+            rows, numbers = np.nonzero(scores >= least / odds.max(initial=1))
+        else:
+            rows, numbers = np.arange(len(scores)), scores.argmax(1)
+        score, odds = scores[rows, numbers], odds[numbers]
+        score = score * odds / (1 + score * (odds - 1) + 1e-12)
+        kept = (score >= least) & (odds > 0)
+        return rows[kept], numbers[kept], score[kept]
+
+    def _fitted(self, image: np.ndarray) -> tuple[int, int]:
+        return fitted(image.shape[1], image.shape[0], self.input_size)

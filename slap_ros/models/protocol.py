@@ -1,7 +1,7 @@
 """What a family of detectors must offer. Nothing outside its adapter knows more than this."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from torch import Tensor, nn
 
@@ -24,15 +24,27 @@ class Evidence:
 
 
 class Detector(Protocol):
-    """An adapter is built from the NAME in its `FAMILY:NAME` spec."""
+    """An adapter is built from the NAME in its `FAMILY:NAME` spec.
+
+    It may also have `max_overlap`, the IoU above which the weaker of two boxes of one class is
+    dropped; `multi_label`, if a box may be reported under several classes; and `stretch_to`, the
+    one (width, height) that its network works at.
+    """
 
     classes: dict[int, str]
     """Class names by the model's own id, which is their column in the scores."""
 
     network: nn.Module
     """Maps RGB in 0..1 (N, 3, H, W), of any size, to corners as fractions (N, Q, 4) and scores in
-    0..1 (N, Q, C). It must be traceable. Its state is the whole of a version's weights."""
+    0..1 (N, Q, C). It must be traceable. Its state is the whole of a version's weights. Weights
+    that do not require a gradient are not trained."""
 
     def losses(self, images: Tensor, targets: list[Target], evidence: Evidence) -> Tensor:
         """One loss per image."""
         ...
+
+
+def traits(detector: Detector) -> dict[str, Any]:
+    """What a version's manifest records of its adapter."""
+    names = ("classes", "max_overlap", "multi_label", "stretch_to")
+    return {name: getattr(detector, name) for name in names if hasattr(detector, name)}

@@ -6,37 +6,44 @@ from torch import Tensor
 from torchvision.ops import box_convert, generalized_box_iou
 
 from slap_ros.boxes import excused
+from slap_ros.models.dense_loss import denied, varifocal
 from slap_ros.models.protocol import Evidence, Target
 
 L1_WEIGHT, GIOU_WEIGHT, BACKGROUND_WEIGHT = 5.0, 2.0, 0.1  # as DETR was trained
 NEAR = 0.3  # GIoU from which a spare query is taken to be looking at a label
 TWIN = 0.7  # and from which it has found it
-FAINT = 0.3
 FEW = 3  # box losses are averaged over at least this many, so that a lone box is not overweighted
 
 
-def set_loss(boxes: Tensor, logits: Tensor, target: Target, evidence: Evidence) -> Tensor:
-    """For one image: corners (Q, 4) and logits (Q, C + 1), of which the last is "no object"."""
+@torch.autocast("cpu", enabled=False)
+def set_loss(
+    boxes: Tensor, logits: Tensor, target: Target, evidence: Evidence, exclusive: bool = True
+) -> Tensor:
+    """For one image: corners (Q, 4) and logits (Q, C). If the classes are `exclusive`, there is
+    one more logit, for "no object"."""
     if not (boxes.isfinite().all() and logits.isfinite().all()):
         return boxes.sum() + logits.sum()  # not finite either, which the caller acts on
-    log_p = logits.log_softmax(-1)
+    chances = (logits.softmax(-1) if exclusive else logits.sigmoid()).detach()
     overlap = generalized_box_iou(boxes, target.boxes)
     centres, wanted = (box_convert(b, "xyxy", "cxcywh") for b in (boxes, target.boxes))
     cost = L1_WEIGHT * torch.cdist(centres, wanted, p=1) + GIOU_WEIGHT * (1 - overlap)
-    queries, labels = linear_sum_assignment((cost - log_p.exp()[:, target.classes]).detach())
+    queries, labels = linear_sum_assignment((cost - chances[:, target.classes]).detach())
 
-    # A spare query may keep a faint belief in classes that the scene never shows: pushing them
-    # down wherever they are absent is how they get forgotten.
-    denied = torch.zeros_like(log_p, dtype=torch.bool)
-    denied[:, list(evidence.sought)] = log_p[:, list(evidence.sought)].exp() > FAINT
-    denied[:, list(evidence.seen)] = True
-    surprise = -log_p.masked_fill(denied, -torch.inf).logsumexp(1)
-    surprise[queries] = -log_p[queries, target.classes[labels]]
-    weight = torch.full((len(boxes),), BACKGROUND_WEIGHT)
-    weight[excused(boxes.detach().numpy(), target.ignore.numpy())] = 0
-    weight[(overlap > TWIN).any(1)] = 0  # a second good box is suppressed later, and no mistake
-    weight[queries] = 1
-    loss = (surprise * weight).sum() / weight.sum().clamp(min=1)
+    wrong = denied(chances, evidence)
+    counted = torch.from_numpy(~excused(boxes.detach().numpy(), target.ignore.numpy()))
+    counted[(overlap > TWIN).any(1)] = False  # a second good box is suppressed later: no mistake
+    counted[queries] = True
+    if exclusive:
+        log_p = logits.log_softmax(-1)
+        surprise = -log_p.masked_fill(wrong, -torch.inf).logsumexp(1)
+        surprise[queries] = -log_p[queries, target.classes[labels]]
+        weight = counted * BACKGROUND_WEIGHT
+        weight[queries] = 1
+        loss = (surprise * weight).sum() / weight.sum().clamp(min=1)
+    else:
+        fit = torch.zeros_like(chances)
+        fit[queries, target.classes[labels]] = overlap[queries, labels].detach().clamp(min=0.1)
+        loss = varifocal(logits, fit, wrong & counted[:, None]) / max(len(labels), FEW)
     if not len(labels):
         return loss
 

@@ -1,13 +1,14 @@
 """Versions on disk: immutable, checksummed, and either whole or absent."""
 
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -19,7 +20,12 @@ MANIFEST = "manifest"
 CHUNK = 4 * 2**20
 
 # A manifest may come from another host, so it can name these files and no others.
-FileName = Literal["weights.safetensors", "openvino.xml", "openvino.bin"]
+FileName = Literal["weights.safetensors", "openvino.xml", "openvino.bin", "int8.xml", "int8.bin"]
+WEIGHTS: Final = "weights.safetensors"
+FLOAT: Final = "openvino.xml"
+INT8: Final = "int8.xml"
+
+Side = Annotated[int, Field(ge=1, le=4096)]
 
 ReadChunk = Callable[[int, str, int], bytes]
 """Up to CHUNK bytes of a version's file, from an offset. Raises VersionError."""
@@ -46,7 +52,11 @@ class Manifest(BaseModel):
     version: int
     spec: str
     classes: dict[int, str]
-    input_size: int = Field(ge=1, le=4096)
+    input_size: Side
+    stretch_to: tuple[Side, Side] | None = None
+    multi_label: bool = False
+    origin: str = ""  # a checksum of the local weights that version 0 was made from
+    fewer_classes: bool = False  # than version 0 has
     corrections: Corrections = {}
     max_overlap: float = 1.0
     score_shifts: dict[str, float] = {}
@@ -59,8 +69,29 @@ class Version:
     folder: Path
     manifest: Manifest
 
+    @classmethod
+    def listing(cls, folder: Path, manifest: Manifest) -> "Version":
+        """A draft, with the files that it now holds in its manifest."""
+        files = {
+            path.name: manifest.files.get(path.name) or FileRecord.of(path)  # type: ignore[call-overload]
+            for path in sorted(folder.iterdir())
+        }
+        return cls(folder, manifest.model_copy(update={"files": files}))
 
-def _parse(number: int, text: bytes) -> Manifest:
+    def link_into(self, folder: Path) -> None:
+        """Put the same files in a draft. They are never changed, so they need no copy."""
+        for name in self.manifest.files:
+            _link(self.folder / name, folder / name)
+
+
+def _link(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # as on a FAT memory card
+        shutil.copyfile(source, target)
+
+
+def parse_manifest(number: int, text: bytes) -> Manifest:
     """The first line is the checksum of the rest, so that damage to the manifest shows too."""
     checksum, _, body = text.partition(b"\n")
     try:
@@ -89,7 +120,7 @@ class ModelStore:
         return sorted(int(path.parent.name) for path in self._root.glob(f"[0-9]*/{MANIFEST}"))
 
     def manifest(self, number: int) -> Manifest:
-        return _parse(number, self.read_chunk(number, MANIFEST, 0))
+        return parse_manifest(number, self.read_chunk(number, MANIFEST, 0))
 
     def open(self, number: int) -> Version:
         """The version, once every file has passed its checksum."""
@@ -125,26 +156,44 @@ class ModelStore:
         sync(self._root)
         return Version(folder, draft.manifest)
 
+    def adopt(self, version: Version) -> Version:
+        """Copy a version from another store on this host."""
+        with self.draft() as folder:
+            for name in version.manifest.files:
+                shutil.copyfile(version.folder / name, folder / name)
+            return self.commit(Version(folder, version.manifest))
+
     def fetch(self, number: int, read: ReadChunk) -> Version:
         """Copy a version from another store, unless a sound copy of it is here already."""
-        try:
+        here = None
+        with suppress(VersionError):
             here = self.open(number)
-        except VersionError:
-            here = None
         try:
-            manifest = _parse(number, read(number, MANIFEST, 0))
+            text = read(number, MANIFEST, 0)
+            manifest = parse_manifest(number, text)
         except VersionError:
             if number in self.numbers():
                 return here or self.open(number)  # the fault in our own copy is the one to report
             raise
         if here and here.manifest == manifest:
             return here
-        with self.draft() as folder:
-            for name, record in manifest.files.items():
-                with (folder / name).open("wb") as file:
-                    while file.tell() < record.size and (chunk := read(number, name, file.tell())):
-                        file.write(chunk)
+
+        # What has arrived is kept, for the next try at the same version to go on from.
+        folder = self._root / f".partial-{hashlib.sha256(text).hexdigest()[:16]}"
+        for other in {*self._root.glob(".partial-*")} - {folder}:
+            shutil.rmtree(other)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, record in manifest.files.items():
+            if here and here.manifest.files.get(name) == record and not (folder / name).exists():
+                _link(here.folder / name, folder / name)
+            with (folder / name).open("ab") as file:
+                while file.tell() < record.size and (chunk := read(number, name, file.tell())):
+                    file.write(chunk)
+        try:
             return self.commit(_check(Version(folder, manifest)))
+        except VersionError:
+            shutil.rmtree(folder)
+            raise
 
     def prune(self, keep: int, spare: Collection[int]) -> None:
         """Delete all but version 0, those in `spare`, and the newest `keep` others."""

@@ -1,48 +1,21 @@
-"""Between a detector in memory and a version on disk."""
+"""From a version on disk to a predictor. With an OpenVINO artefact, torch is never imported."""
 
 import logging
 from pathlib import Path
 
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
-from torch import nn
-
 from slap_ros import SlapError
 from slap_ros.config import Settings
-from slap_ros.models.engines import engine_for, export_openvino, openvino_engine, uses_openvino
+from slap_ros.models.devices import uses_openvino
+from slap_ros.models.engines import Engine, openvino_engine
 from slap_ros.models.predictor import Predictor
-from slap_ros.models.protocol import Detector
-from slap_ros.models.registry import load_detector, resolve_classes
-from slap_ros.models.store import FileRecord, Manifest, ModelStore, Version, VersionError
+from slap_ros.models.registry import fingerprint, resolve_classes
+from slap_ros.models.store import FLOAT, INT8, Manifest, ModelStore, Version, VersionError
 
 log = logging.getLogger(__name__)
-WEIGHTS, OPENVINO = "weights.safetensors", "openvino.xml"
 
 
-def write_version(
-    folder: Path, network: nn.Module, manifest: Manifest, settings: Settings
-) -> Version:
-    """Write the weights, and the artefact for the configured engine, into a draft folder."""
-    weights = {
-        name: value.cpu().contiguous().clone() for name, value in network.state_dict().items()
-    }
-    try:
-        save_file(weights, folder / WEIGHTS)
-    except SafetensorError as error:
-        raise OSError(f"Cannot write {folder / WEIGHTS}: {error}") from error
-    if uses_openvino(settings):
-        export_openvino(network, folder / OPENVINO)
-    files = {path.name: FileRecord.of(path) for path in sorted(folder.iterdir())}
-    return Version(folder, manifest.model_copy(update={"files": files}))
-
-
-def load_weights(version: Version) -> Detector:
-    detector = load_detector(version.manifest.spec)
-    detector.network.load_state_dict(load_file(version.folder / WEIGHTS))
-    return detector
-
-
-def load_predictor(version: Version, settings: Settings) -> Predictor:
+def load_predictor(version: Version, settings: Settings, kept: Path | None = None) -> Predictor:
+    """`kept` is a file in which to keep the compiled model, for the next time."""
     manifest = version.manifest
     # A spec names a path or code, so only the ones that this host is configured with are loaded.
     if manifest.spec not in (settings.model, settings.student_spec):
@@ -50,58 +23,79 @@ def load_predictor(version: Version, settings: Settings) -> Predictor:
             f"Version {manifest.version} is a '{manifest.spec}', "
             "which is neither the configured model nor the student."
         )
+    wanted = wanted_of(manifest, settings)
+    return Predictor.of(manifest, load_engine(version, settings, kept), wanted)
+
+
+def wanted_of(manifest: Manifest, settings: Settings) -> frozenset[str]:
+    """The classes that a version is to detect. It is unfit if it lacks one."""
+    made_for = f"Version {manifest.version} was made for {', '.join(manifest.classes.values())}."
+    if manifest.fewer_classes and not settings.classes:
+        raise VersionError(made_for)
     try:
-        if uses_openvino(settings) and OPENVINO in manifest.files:
-            engine = openvino_engine(version.folder / OPENVINO)
-        else:
-            engine = engine_for(load_weights(version).network, settings)
-    except (RuntimeError, SafetensorError, OSError) as error:
-        raise VersionError(f"Version {manifest.version} does not load: {error}") from error
-    wanted = resolve_classes(settings.classes, manifest.classes.values())
-    return Predictor(
-        engine,
-        manifest.classes,
-        wanted,
-        manifest.input_size,
-        manifest.corrections,
-        manifest.max_overlap,
-        manifest.score_shifts,
-    )
+        return resolve_classes(settings.classes, manifest.classes.values())
+    except SlapError:
+        if manifest.fewer_classes:
+            raise VersionError(made_for) from None
+        raise
 
 
-def load_frozen(spec: str, input_size: int, settings: Settings) -> Predictor:
-    """A pretrained model as it comes, with all of its classes."""
-    detector = load_detector(spec)
-    engine = engine_for(detector.network, settings)
-    return Predictor(engine, detector.classes, frozenset(detector.classes.values()), input_size)
+def artefact(version: Version, settings: Settings) -> Path | None:
+    """The exported model that these settings run, if the version has one."""
+    liking = (INT8, FLOAT) if settings.int8 else (FLOAT, INT8)
+    names = [name for name in liking if name in version.manifest.files]
+    return version.folder / names[0] if names and uses_openvino(settings) else None
 
 
-def version_zero(store: ModelStore, settings: Settings) -> Version:
-    """The pretrained model in a stage's own store, put there first if it is missing or damaged."""
+def load_engine(version: Version, settings: Settings, kept: Path | None = None) -> Engine:
+    try:
+        if path := artefact(version, settings):
+            return openvino_engine(path, kept, repr((path.name, version.manifest.files)))
+        from slap_ros.models.making import engine_for, load_weights
+
+        return engine_for(load_weights(version).network, settings)
+    except (RuntimeError, OSError) as error:
+        raise VersionError(f"Version {version.manifest.version} does not load: {error}") from error
+
+
+def version_zero(store: ModelStore, settings: Settings, twin: Version | None = None) -> Version:
+    """The pretrained model in a stage's own store, put there first if it is missing or damaged.
+
+    `twin` is the same version in another store, which saves making it.
+    """
     store.sweep()
     if 0 in store.numbers():
         try:
-            made = store.manifest(0)
-            if (made.spec, made.input_size) != (settings.model, settings.input_size):
-                raise SlapError(
-                    f"This work folder was made with model={made.spec} and "
-                    f"input_size={made.input_size}. Use those, or another workdir."
-                )
-            _check_classes(settings, made.classes)
-            return store.open(0)
+            _check_same_model(store.manifest(0), settings)
+            return _with_known_classes(store.open(0), settings)
         except VersionError as error:
             log.warning("%s Making it again.", error)
-    detector = load_detector(settings.model)
-    _check_classes(settings, detector.classes)
-    manifest = Manifest(
-        version=0, spec=settings.model, classes=detector.classes, input_size=settings.input_size
-    )
+    if twin:
+        return store.adopt(twin)
+    from slap_ros.models.making import write_pretrained
+
     with store.draft() as folder:
-        return store.commit(write_version(folder, detector.network, manifest, settings))
+        made = write_pretrained(folder, settings.model, settings.input_size, settings)
+        return store.commit(_with_known_classes(made, settings))
 
 
-def _check_classes(settings: Settings, classes: dict[int, str]) -> None:
-    resolve_classes(settings.classes, classes.values())
+def _check_same_model(made: Manifest, settings: Settings) -> None:
+    if (made.spec, made.input_size) != (settings.model, settings.input_size):
+        raise SlapError(
+            f"This work folder was made with model={made.spec} and "
+            f"input_size={made.input_size}. Use those, or another workdir."
+        )
+    if made.origin and fingerprint(settings.model) not in ("", made.origin):
+        raise SlapError(
+            f"This work folder was made with other weights than {settings.model} now holds. "
+            "Put those back, or use another workdir."
+        )
+
+
+def _with_known_classes(version: Version, settings: Settings) -> Version:
+    names = version.manifest.classes.values()
+    resolve_classes(settings.classes, names)
     # The default protects people only where the model knows them.
     if settings.protected_classes != Settings().protected_classes:
-        resolve_classes(settings.protected_classes, classes.values())
+        resolve_classes(settings.protected_classes, names)
+    return version

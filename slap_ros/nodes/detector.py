@@ -42,7 +42,7 @@ class Detector(SlapNode):
     def work(self) -> None:
         from slap_ros.detection.serving import ModelServer
         from slap_ros.detection.stage import DetectorStage, make_sample
-        from slap_ros.models.engines import uses_cpu
+        from slap_ros.models.devices import uses_cpu
 
         log.info("Loading %s. The work folder is %s.", self.settings.model, self.workdir.root)
         server = ModelServer(self.settings, self.workdir, self._link.read_chunk)

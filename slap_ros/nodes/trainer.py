@@ -1,6 +1,7 @@
 """The trainer node."""
 
 import logging
+import time
 import zlib
 from typing import Any
 
@@ -9,6 +10,7 @@ from slap_msgs.srv import GetModel, UpdateModel
 from std_msgs.msg import UInt32
 
 from slap_ros.messages import Feedback
+from slap_ros.models.devices import uses_cpu
 from slap_ros.models.store import ModelStore, VersionError
 from slap_ros.nodes import convert
 from slap_ros.nodes.base import Every, Mailbox, SlapNode, latched
@@ -39,12 +41,16 @@ class Trainer(SlapNode):
         automatic = self.settings.promote == "auto"
         if automatic:
             self._wanted.publish(UInt32(data=stage.best.version))
+        # A GPU has no idle priority: processes take turns on it, so training leaves some out.
+        rest = 0 if uses_cpu(self.settings) else 1 / self.settings.training.gpu_share - 1
         decision, may_report = "", Every(15)
         while True:
             while frame := self._frames.get():
                 stage.add(convert.labels_in(frame))
             if batch := self._batches.get(timeout=1):
+                start = time.monotonic()
                 self._feedback.publish(convert.feedback_out(stage.step(convert.batch_in(batch))))
+                time.sleep((time.monotonic() - start) * rest)
                 if may_report():
                     log.info("Step %d, loss %.2f.", stage.state.steps, stage.loss)
             elif stage.can_train:
@@ -52,9 +58,10 @@ class Trainer(SlapNode):
 
             if verdict := stage.review():
                 decision = str(verdict)
-                if verdict.outcome != "refused" and automatic:
-                    self._promote(verdict.version)
-                elif verdict.outcome != "refused":
+                changes = verdict.outcome in ("accepted", "returned", "quantized")
+                if changes and automatic:
+                    self._promote(stage.best.version)
+                elif changes:
                     log.info("To serve it, run: slap models --use %d", verdict.version)
             idle = f"waiting for {stage.waiting_for}" if stage.waiting_for else "resting"
             self._status_out.publish(

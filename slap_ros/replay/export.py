@@ -8,8 +8,8 @@ from PIL import Image
 
 from slap_ros import SlapError
 from slap_ros.coco import annotation, category_ids
+from slap_ros.detection.offline import model_classes
 from slap_ros.frames import stored_frames
-from slap_ros.models.store import ModelStore
 from slap_ros.workdir import Workdir, write_json
 
 
@@ -20,9 +20,9 @@ def export_frames(workdir: Workdir, output: Path) -> str:
     if output.exists() and any(output.iterdir()):
         raise SlapError(f"{output} is not empty. Choose a new folder.")
     (output / "images").mkdir(parents=True)
-    classes = ModelStore(workdir.trainer).manifest(0).classes
+    classes = model_classes(workdir)
     extra = {box.name for one in frames.values() for box in one.boxes} - set(classes.values())
-    ids = category_ids(classes | dict(enumerate(sorted(extra), max(classes) + 1)))
+    ids = category_ids(classes | dict(enumerate(sorted(extra), max(classes, default=0) + 1)))
 
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []

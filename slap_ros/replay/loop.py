@@ -25,9 +25,9 @@ class Replay:
             stack.callback(self.server.close)
             self.augmenter = AugmenterStage(settings, workdir)
             stack.callback(self.augmenter.close)
-            self.trainer = TrainerStage(settings, workdir)
+            self.trainer = TrainerStage(settings, workdir, self.server.zero)
             stack.callback(self.trainer.close)
-            self.labeler = LabelerStage(settings, workdir)
+            self.labeler = LabelerStage(settings, workdir, self.server.zero)
             stack.callback(self.labeler.close)
             self.close = stack.pop_all().close
         self._promote()
@@ -79,7 +79,7 @@ class Replay:
         return True
 
     def _review(self, final: bool = False) -> None:
-        if self.trainer.review(final):
+        while self.trainer.review(final):
             self._promote()
 
     def _promote(self) -> None:

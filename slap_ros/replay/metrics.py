@@ -92,7 +92,7 @@ def gather_metrics(
     serving = Examinee(version, replay.server.current.predictor) if version else zero
     conditions = ("clean", *CONDITIONS)
     size = replay.settings.input_size
-    questions = [q for image, labels in shown for q in ask(image, labels, conditions, size)]
+    questions = [q for image, labels in shown for q in ask(image.copy, labels, conditions, size)]
     progress = Progress.read(workdir)
     metrics = {
         "serving_version": version,

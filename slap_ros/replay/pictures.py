@@ -27,7 +27,7 @@ def learning_curves(losses: list[tuple[int, float]], decisions: list[dict[str, A
     loss.plot(steps, smooth, color="#1f5fa8")
     loss.set(title="Training loss, and its mean over 20 steps", xlabel="step")
 
-    judged = [one for one in decisions if one["outcome"] != "returned" and one["scores"]]
+    judged = [one for one in decisions if one["version"] and one["scores"]]
     for view, colour in (("clean", "#1f5fa8"), ("degraded", "#d9730d")):
         seen = [one for one in judged if view in one["scores"]["0"]]
         at = [one["step"] for one in seen]

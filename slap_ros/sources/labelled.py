@@ -109,12 +109,14 @@ def respell(boxes: Iterable[Box], classes: Iterable[str]) -> list[Box]:
     ]
 
 
-def check_classes(folder: Path, classes: Iterable[str]) -> None:
+def read_labelled_for(folder: str, classes: Iterable[str]) -> list[Example]:
     """A folder with none of the model's classes would teach only background, and guard nothing."""
-    boxes = [box for example in read_labelled(folder) for box in example.boxes]
-    if not respell(boxes, classes):
+    examples = read_labelled(Path(folder)) if folder else []
+    boxes = [box for example in examples for box in example.boxes]
+    if folder and not respell(boxes, classes):
         names = ", ".join(sorted({repr(box.name) for box in boxes})[:10])
         raise SlapError(f"None of the classes in {folder} is one to be detected: {names}.")
+    return examples
 
 
 def _read_coco(path: Path, files: list[Path]) -> list[Example]:
@@ -139,7 +141,7 @@ def _read_yolo(folder: Path, images: list[Path]) -> list[Example]:
     if (folder / "data.yaml").exists():
         listed = read_yaml(folder / "data.yaml").get("names")
     else:
-        listed = _lines(folder / "classes.txt")
+        listed = read_lines(folder / "classes.txt")
     if not isinstance(listed, list | dict):
         raise SlapError(f"{folder / 'data.yaml'} has no list of class 'names'.")
     pairs = listed.items() if isinstance(listed, dict) else enumerate(listed)
@@ -148,13 +150,13 @@ def _read_yolo(folder: Path, images: list[Path]) -> list[Example]:
     for image in images:
         parts = ["labels" if part == "images" else part for part in image.relative_to(folder).parts]
         path = folder.joinpath(*parts).with_suffix(".txt")
-        lines = enumerate(_lines(path) if path.exists() else [], 1)
+        lines = enumerate(read_lines(path) if path.exists() else [], 1)
         boxes = [_yolo_box(line, names, f"{path}, line {n}") for n, line in lines if line.strip()]
         examples.append(Example(image, boxes, in_fractions=True))
     return examples
 
 
-def _lines(path: Path) -> list[str]:
+def read_lines(path: Path) -> list[str]:
     try:
         return path.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:

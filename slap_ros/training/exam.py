@@ -3,7 +3,7 @@
 import itertools
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -52,16 +52,23 @@ def own_condition(labels: Labels) -> str:
     return CONDITIONS[int(labels.id.key, 16) % len(CONDITIONS)]
 
 
-def ask(image: np.ndarray, labels: Labels, conditions: Sequence[str], size: int) -> list[Question]:
-    """A question on the frame in each condition."""
-    small, boxes = shrink(image, labels.boxes, size)
+def degrade(image: np.ndarray, condition: str, seed: int) -> np.ndarray:
+    level, angle = torch.tensor([LEVEL]), torch.tensor([seed % 7 / 6 - 0.5])
+    hard = Effects(seed, "cpu").apply(to_batch([image], "cpu"), [condition], level, angle)
+    return np.asarray(to_images(hard)[0])
+
+
+def ask(
+    read: Callable[[], np.ndarray | None], labels: Labels, conditions: Sequence[str], size: int
+) -> list[Question]:
+    """A question on the frame in each condition. It is read only if an answer is not known."""
     key = f"{labels.id.key}/{zlib.crc32(repr(labels.boxes).encode())}"  # labels can be revised
 
     def load(condition: str) -> tuple[np.ndarray, list[Box]]:
-        seed, cpu = int(labels.id.key[:7], 16), torch.device("cpu")
-        level, angle = torch.tensor([LEVEL]), torch.tensor([seed % 7 / 6 - 0.5])
-        hard = Effects(seed, cpu).apply(to_batch([small], cpu), [condition], level, angle)
-        return to_images(hard)[0], boxes
+        if (image := read()) is None:  # damaged, and so no evidence either way
+            return np.zeros((size, size, 3), np.uint8), []
+        small, boxes = shrink(image, labels.boxes, size)
+        return degrade(small, condition, int(labels.id.key[:7], 16)), boxes
 
     return [
         Question(f"{key}/{condition}", labels.block, condition, cache(partial(load, condition)))
@@ -75,6 +82,12 @@ class Examinee:
     def __init__(self, version: int, predictor: Predictor) -> None:
         self.version, self.predictor = version, predictor
         self._answers: dict[str, Answer] = {}
+
+    def shifted(self, shifts: dict[str, float]) -> "Examinee":
+        return Examinee(self.version, replace(self.predictor, score_shifts=shifts))
+
+    def is_kin(self, other: "Examinee") -> bool:
+        return self.predictor.spec == other.predictor.spec
 
     def answer(self, question: Question) -> Answer:
         answer = self._answers.pop(question.key, None) or self._work_out(question)

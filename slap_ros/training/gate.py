@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import partial
 from typing import Literal
 
 from slap_ros.config import Settings
 from slap_ros.frames import FrameStore
-from slap_ros.sources.labelled import read_labelled
+from slap_ros.sources.labelled import Example
 from slap_ros.spread import spread
 from slap_ros.training import vetoes
 from slap_ros.training.agreement import agreement
@@ -20,7 +20,7 @@ GUARD_IMAGES = 100
 
 @dataclass(frozen=True)
 class Verdict:
-    outcome: Literal["accepted", "refused", "returned"]
+    outcome: Literal["accepted", "refused", "returned", "quantized", "kept in floats"]
     version: int
     reason: str
     scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by version, then view
@@ -33,9 +33,10 @@ class Verdict:
 
 
 class Gate:
-    def __init__(self, settings: Settings, held_out: FrameStore) -> None:
+    def __init__(
+        self, settings: Settings, held_out: FrameStore, guard: Sequence[Example] = ()
+    ) -> None:
         self._settings, self._limits, self._held_out = settings, settings.gate, held_out
-        guard = read_labelled(Path(settings.gate.guard_data)) if settings.gate.guard_data else []
         self._guard = [
             Question(str(e.path), str(e.path), "clean", e.load) for e in spread(guard, GUARD_IMAGES)
         ]
@@ -56,9 +57,16 @@ class Gate:
         rivals = [zero] if serving is zero else [serving, zero]
         scores = {str(model.version): _scores(model, questions) for model in (candidate, *rivals)}
 
-        broken = next((why for r in rivals for why in vetoes.damage(candidate, r, clean)), None)
-        if broken:
-            return Verdict("refused", candidate.version, broken, scores, diverged=True)
+        if not all(candidate.answer(question).finite for question in clean):
+            return Verdict("refused", candidate.version, "it gives NaNs", scores, diverged=True)
+        # Falling behind a network of another kind is no sign of having gone astray.
+        for rival in rivals:
+            if broken := next(vetoes.damage(candidate, rival, clean), None):
+                return Verdict(
+                    "refused", candidate.version, broken, scores, candidate.is_kin(rival)
+                )
+        if self._settings.lean and (doubt := next(vetoes.unproven(candidate, clean), None)):
+            return Verdict("refused", candidate.version, doubt, scores)
         gains = []
         for rival in rivals:
             gain = compare(candidate, rival, questions)
@@ -67,11 +75,28 @@ class Gate:
                 f"(needs +{gain.margin(self._limits):.1f}, over {gain.blocks} blocks)"
             )
             if not gain.is_gain(self._limits):
-                diverged = gain.is_loss(self._limits)
+                diverged = gain.is_loss(self._limits) and candidate.is_kin(rival)
                 return Verdict("refused", candidate.version, gains[-1], scores, diverged)
         if harm := next(self._harms(candidate, rivals, clean), None):
             return Verdict("refused", candidate.version, harm, scores)
         return Verdict("accepted", candidate.version, "; ".join(gains), scores)
+
+    def judge_int8(self, quantized: Examinee, floats: Examinee) -> Verdict:
+        """Version 0 in INT8 need not be better, only no worse than noise can hide."""
+        questions = self._questions(degraded=True)
+        clean = [question for question in questions if question.condition == "clean"]
+        scores = {"0": _scores(quantized, questions), "0 in floats": _scores(floats, questions)}
+        change = compare(quantized, floats, questions)
+        reason = f"in INT8, agreement {change.mean:+.1f} over {change.blocks} blocks"
+        harms = [
+            *[reason] * (-change.mean > self._limits.min_gain + change.error),
+            *vetoes.damage(quantized, floats, clean),
+            *vetoes.protected(quantized, floats, clean, self._settings),
+            *self._guard_harms(quantized, floats),
+        ]
+        if harms:
+            return Verdict("kept in floats", 0, harms[0], scores)
+        return Verdict("quantized", 0, reason, scores)
 
     def score_shifts(self, candidate: Examinee, rivals: list[Examinee]) -> dict[str, float]:
         """What the candidate needs to match its rivals at the threshold, where it needs any."""
@@ -104,6 +129,9 @@ class Gate:
         zero = rivals[-1]
         if going_back := self.recheck(candidate, zero):
             yield going_back.reason
+        yield from self._guard_harms(candidate, zero)
+
+    def _guard_harms(self, candidate: Examinee, zero: Examinee) -> Iterator[str]:
         if self._guard:
             lost = agreement(zero.marks(self._guard)) - agreement(candidate.marks(self._guard))
             if lost > self._limits.min_gain:
@@ -118,9 +146,8 @@ class Gate:
             question
             for block in latest_blocks(stored, self._limits.frames)
             for labels in block
-            if (image := self._held_out.image(labels.id.key)) is not None
             for question in ask(
-                image,
+                partial(self._held_out.image, labels.id.key),
                 labels,
                 ["clean", own_condition(labels)] if degraded else ["clean"],
                 self._settings.input_size,

@@ -12,6 +12,7 @@ class TrainerState:
     best: int = 0  # the version that the gate wants served
     candidates: int = 0  # so far; a number is never used twice
     steps: int = 0
+    int8_judged: bool = False  # whether the gate has seen version 0 in INT8
     corrections: Corrections = field(default_factory=dict)
 
     @classmethod

@@ -21,7 +21,9 @@ def _rows(tensor: Tensor) -> Tensor:
 
 
 def dense_layers(network: nn.Module) -> list[nn.Conv2d | nn.Linear]:
-    return [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
+    """Those that are trained."""
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
+    return [layer for layer in layers if layer.weight.requires_grad]
 
 
 class Retention:

@@ -2,8 +2,7 @@
 
 import logging
 import math
-from dataclasses import asdict, replace
-from pathlib import Path
+from dataclasses import asdict
 
 import numpy as np
 
@@ -11,13 +10,14 @@ from slap_ros import journal
 from slap_ros.config import Settings
 from slap_ros.frames import FrameStore
 from slap_ros.messages import Batch, Feedback, LabelledFrame
-from slap_ros.models.registry import load_detector
 from slap_ros.models.store import Manifest, ModelStore, Version, VersionError
-from slap_ros.models.versions import load_predictor, load_weights, version_zero, write_version
-from slap_ros.sources.labelled import check_classes
+from slap_ros.models.versions import version_zero, wanted_of
+from slap_ros.sources.labelled import read_labelled_for
 from slap_ros.training.calibrator import FRAMES, Calibrator
+from slap_ros.training.candidates import Candidates
 from slap_ros.training.exam import Examinee
 from slap_ros.training.gate import Gate, Verdict
+from slap_ros.training.lineage import Lineage
 from slap_ros.training.records import TrainerState, decision_log
 from slap_ros.training.student import Student
 from slap_ros.workdir import Workdir
@@ -29,25 +29,43 @@ RETENTION_STEPS = 1000  # after which retention is measured again, as the scene 
 
 
 class TrainerStage:
-    def __init__(self, settings: Settings, workdir: Workdir) -> None:
+    def __init__(self, settings: Settings, workdir: Workdir, zero: Version | None = None) -> None:
         self._settings, self._workdir = settings, workdir
         self._claim = workdir.claim(workdir.trainer)
         self.store = ModelStore(workdir.trainer)
-        self.zero = Examinee(0, load_predictor(version_zero(self.store, settings), settings))
-        for folder in filter(None, (settings.training.labelled_data, settings.gate.guard_data)):
-            check_classes(Path(folder), self.zero.predictor.wanted)
+        zero = version_zero(self.store, settings, zero)
+        wanted = wanted_of(zero.manifest, settings)
+        read_labelled_for(settings.training.labelled_data, wanted)
         limits = settings.gate
         self.held_out = FrameStore(workdir.held_out_frames, limits.max_frames, limits.max_megabytes)
         self._recent = FrameStore(workdir.trainer / "calibration", FRAMES, limits.max_megabytes)
-        self._gate = Gate(settings, self.held_out)
+        self._gate = Gate(settings, self.held_out, read_labelled_for(limits.guard_data, wanted))
         self.state = TrainerState.read(workdir)
-        self.best = self._last_good()
-        self._calibrator = Calibrator(self.zero.predictor, self.state.corrections)
+        self.versions = Candidates(settings, self.store, self._gate, zero, self.state.best)
+        self._lineage = Lineage(settings, workdir.trainer, wanted)
+        # Version 0's errors say nothing of another network's.
+        self._is_copy = settings.student_spec == settings.model
+        settled = self.state.corrections if self._is_copy else {}
+        self._calibrator = Calibrator(self.zero.predictor, settled)
         self._calibrated: set[str] = set()
         self.steps_to_go = 0
         self._checked_block = ""
         self.loss = math.nan
+        if settings.lean and not settings.classes:
+            log.warning(
+                "A lean student serves only once it has learnt every class in 'classes', and that "
+                "is empty, which means all %d. Name those that you need.",
+                len(wanted),
+            )
         self._restart_student()
+
+    @property
+    def zero(self) -> Examinee:
+        return self.versions.zero
+
+    @property
+    def best(self) -> Examinee:
+        return self.versions.best
 
     def add(self, frame: LabelledFrame) -> None:
         (self.held_out if frame.labels.split == "held_out" else self._recent).add(frame)
@@ -75,7 +93,8 @@ class TrainerStage:
         """Go back, or judge a candidate, if either is due. `final`: no more batches will come."""
         if not self._gate.ready:
             return None
-        verdict = self._recheck() or (self._judge() if self._candidate_due(final) else None)
+        verdict = self._quantize_zero() or self._recheck()
+        verdict = verdict or (self._judge() if self._candidate_due(final) else None)
         if verdict:
             log.info("%s", verdict)
             self.state.best = self.best.version
@@ -84,7 +103,7 @@ class TrainerStage:
                 decision_log(self._workdir), {"step": self.state.steps, **asdict(verdict)}
             )
             self.store.prune(self._settings.keep_versions, {self.best.version})
-            if verdict.diverged or verdict.outcome == "returned":
+            if verdict.diverged or (verdict.outcome == "returned" and self._is_copy):
                 self._restart_student()
         return verdict
 
@@ -105,8 +124,10 @@ class TrainerStage:
         every = self._settings.gate.every_steps
         if final:
             return self._unjudged > 0
-        if self.state.candidates == 0 or self.steps_to_go == 0:
-            return self._unjudged >= every / (5 if self.state.candidates == 0 else 2)
+        if self.state.candidates == 0 and self._is_copy:  # the box correction alone is a gain
+            return self._unjudged >= every / 5
+        if self.steps_to_go == 0:
+            return self._unjudged >= every / 2
         # When the batches are about to run out, the candidate at their end is the one to judge:
         # it could hardly beat one from just before by a clear margin.
         return self._unjudged >= (every if self.steps_to_go >= every else 2 * every)
@@ -118,24 +139,21 @@ class TrainerStage:
         manifest = Manifest(
             version=self.state.candidates,
             spec=self._settings.student_spec,
-            classes=self.student.classes,
             input_size=self._settings.input_size,
             corrections=self._calibrator.corrections,
-            max_overlap=MAX_OVERLAP,
             steps=self.state.steps,
-        )
-        with self.store.draft() as folder:
-            draft = write_version(folder, self.student.average, manifest, self._settings)
-            candidate = Examinee(manifest.version, load_predictor(draft, self._settings))
-            if shifts := self._gate.score_shifts(candidate, [self.best, self.zero]):
-                draft = Version(folder, draft.manifest.model_copy(update={"score_shifts": shifts}))
-                shifted = replace(candidate.predictor, score_shifts=shifts)
-                candidate = Examinee(manifest.version, shifted)
-            verdict = self._gate.judge(candidate, self.best, self.zero)
-            if verdict.outcome == "accepted":
-                self.store.commit(draft)
-                self.best = candidate
+            **self.student.traits,
+        ).model_copy(update={"max_overlap": MAX_OVERLAP})
+        verdict = self.versions.offer(self.student.average, manifest, self._recent_images())
+        if not verdict.diverged:
+            self._lineage.keep(self.student.average)
         return verdict
+
+    def _quantize_zero(self) -> Verdict | None:
+        if self.state.int8_judged or not self.can_train or not self.versions.can_quantize_zero:
+            return None
+        self.state.int8_judged = True
+        return self.versions.quantize_zero(self._recent_images())
 
     def _recheck(self) -> Verdict | None:
         latest = next(reversed(self.held_out.labels.values())).block
@@ -144,13 +162,13 @@ class TrainerStage:
         self._checked_block = latest
         verdict = self._gate.recheck(self.best, self.zero)
         if verdict:
-            self.best = self.zero
+            self.versions.best = self.zero
             self._calibrator, self._calibrated = Calibrator(self.zero.predictor, {}), set()
         return verdict
 
     def _calibrate(self) -> None:
-        if self._settings.student_spec != self._settings.model:
-            return  # version 0's errors say nothing of another network's
+        if not self._is_copy:
+            return
         for key in [key for key in self._recent.labels if key not in self._calibrated]:
             if (image := self._recent.image(key)) is not None:
                 self._calibrator.add(image, self._recent.labels[key].boxes)
@@ -160,25 +178,16 @@ class TrainerStage:
         images = map(self._recent.image, list(self._recent.labels)[-16:])
         return [image for image in images if image is not None]
 
-    def _last_good(self) -> Examinee:
-        for number in reversed([n for n in self.store.numbers() if 0 < n <= self.state.best]):
-            try:
-                return Examinee(number, load_predictor(self.store.open(number), self._settings))
-            except VersionError as error:
-                log.warning("%s Falling back.", error)
-        return self.zero
-
     def _restart_student(self) -> None:
         try:
             version = self.store.open(self.best.version)
         except VersionError as error:
             log.warning("%s The student restarts from version 0.", error)
             version = version_zero(self.store, self._settings)
-        spec = self._settings.student_spec
-        detector = load_weights(version) if version.manifest.spec == spec else load_detector(spec)
-        self.student = Student(detector, self._settings)
+        self.student = Student(self._lineage.start(version), self._settings)
         self._student_steps = self._unjudged = 0
 
     def _save(self) -> None:
-        self.state.corrections = self._calibrator.settled
+        if self._is_copy:
+            self.state.corrections = self._calibrator.settled
         self.state.write(self._workdir)

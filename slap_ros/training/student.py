@@ -14,8 +14,8 @@ from slap_ros.config import Settings
 from slap_ros.images import fitted
 from slap_ros.messages import Batch
 from slap_ros.models.calibration import Corrections, corrected, shape_key
-from slap_ros.models.engines import pick_device
-from slap_ros.models.protocol import Detector, Evidence, Target
+from slap_ros.models.devices import pick_device
+from slap_ros.models.protocol import Detector, Evidence, Target, traits
 from slap_ros.models.registry import resolve_classes
 from slap_ros.sources.labelled import respell
 from slap_ros.training.retention import Retention, dense_layers
@@ -30,28 +30,48 @@ def _trainable(network: nn.Module) -> list[Tensor]:
     return [weight for weight in network.parameters() if weight.requires_grad]
 
 
+def _statistics(network: nn.Module) -> list[Tensor]:
+    norms = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
+    return [one for norm in norms for one in norm.buffers() if one.is_floating_point()]
+
+
+def _mixes_precision(precision: str, device: torch.device) -> bool:
+    """bf16 is slower than fp32 where it has to be emulated."""
+    if precision != "auto":
+        return precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 class Student:
-    """It trains in evaluation mode: batches are too small to keep normalisation statistics."""
+    """It trains in evaluation mode, unless its adapter says otherwise: batches are too small to
+    keep a pretrained network's normalisation statistics."""
 
     def __init__(self, detector: Detector, settings: Settings) -> None:
         self._detector, self._settings = detector, settings
         self._device = pick_device(settings)
-        self.classes = detector.classes
+        self._mixed = _mixes_precision(settings.training.precision, torch.device(self._device))
+        self.traits = traits(detector)
         wanted = resolve_classes(settings.classes, detector.classes.values())
         self._ids = {name: number for number, name in detector.classes.items() if name in wanted}
         self._seen: set[int] = set()
 
         network = detector.network.eval()
         network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        retain = settings.training.retain
-        network.requires_grad_(not retain)
-        for layer in dense_layers(network):
-            layer.weight.requires_grad_(True)
+        self._retains = settings.training.retain and not settings.lean
+        if self._retains:
+            dense = {layer.weight for layer in dense_layers(network)}
+            for weight in {*network.parameters()} - dense:
+                weight.requires_grad_(False)
         self.average: nn.Module = copy.deepcopy(network)  # this is what is offered to the gate
-        self._weights, self._averages = _trainable(network), _trainable(self.average)
+        self._weights = _trainable(network)
+        self._followed, self._averages = (
+            _trainable(one) + _statistics(one) for one in (network, self.average)
+        )
         # The optimizer moves these from zero, so that a step can be damped before it is taken.
         self._changes = [torch.zeros_like(weight) for weight in self._weights]
-        rate = settings.training.learning_rate * (1 if retain else UNDAMPED)
+        rate = settings.training.learning_rate * (1 if self._retains or settings.lean else UNDAMPED)
         self._optimizer = torch.optim.Adam(self._changes, rate, betas=(0.9, 0.99), fused=True)
         self._schedule = torch.optim.lr_scheduler.LambdaLR(
             self._optimizer, lambda step: min(1.0, (step + 1) / WARM_UP)
@@ -59,7 +79,7 @@ class Student:
         self._retention: Retention | None = None
 
     def measure_retention(self, frames: Sequence[np.ndarray]) -> None:
-        if not self._settings.training.retain:
+        if not self._retains:
             return
         rng = np.random.default_rng(self._settings.seed)
         canvas = fitted(frames[-1].shape[1], frames[-1].shape[0], self._settings.input_size)
@@ -77,7 +97,9 @@ class Student:
         self._seen.update(number for target in targets for number in target.classes.tolist())
         sought = frozenset(self._ids.values())
         evidence = Evidence(sought, frozenset(self._seen) if self._retention else sought)
-        losses = self._detector.losses(to_batch(batch.images, self._device), targets, evidence)
+        images = to_batch(batch.images, self._device)
+        with torch.autocast(images.device.type, torch.bfloat16, self._mixed):
+            losses = self._detector.losses(images, targets, evidence)
         if losses.isfinite().all():
             self._descend(torch.autograd.grad(losses.sum(), self._weights, materialize_grads=True))
         return losses.tolist()
@@ -95,7 +117,7 @@ class Student:
         self._damp(self._changes)
         torch._foreach_add_(self._weights, self._changes)
         torch._foreach_zero_(self._changes)
-        torch._foreach_lerp_(self._averages, self._weights, 1 - self._settings.training.average)
+        torch._foreach_lerp_(self._averages, self._followed, 1 - self._settings.training.average)
 
     def _damp(self, changes: Sequence[Tensor]) -> None:
         if self._retention:

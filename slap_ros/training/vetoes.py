@@ -18,15 +18,27 @@ SILENCED = 100  # times weaker than before, and than the other classes have beco
 
 
 def damage(candidate: Examinee, rival: Examinee, questions: Sequence[Question]) -> Iterator[str]:
-    if not all(candidate.answer(question).finite for question in questions):
-        yield "it gives NaNs"
-        return
     ours, theirs = candidate.marks(questions), rival.marks(questions)
     for name in Counter(name for marks in theirs for name in marks.wanted):
         now, before = (sum(marks.found(name, FOUND_AT) for marks in one) for one in (ours, theirs))
         if before >= ENOUGH and now < before / 3:
             yield f"'{name}' collapsed: {now} found, and {before} by version {rival.version}"
+    if candidate.is_kin(rival):  # faint scores mean nothing between networks of different kinds
+        yield from _silenced(candidate, rival, questions)
 
+
+def unproven(candidate: Examinee, questions: Sequence[Question]) -> Iterator[str]:
+    """For a network that knows only what it was taught here."""
+    shown = Counter(name for marks in candidate.marks(questions) for name in marks.wanted)
+    if rare := sorted(name for name in candidate.predictor.wanted if shown[name] < ENOUGH):
+        listed = ", ".join(rare[:3]) + f" and {len(rare) - 3} more" * (len(rare) > 3)
+        yield (
+            f"it would have to find {listed}, of which the held-out frames show too few. "
+            "Name only the classes that the scene shows in 'classes'"
+        )
+
+
+def _silenced(candidate: Examinee, rival: Examinee, questions: Sequence[Question]) -> Iterator[str]:
     # A class that the scene never shows has no labels to miss, but its faint scores still show
     # whether the network can say its name at all. Unlearning a false alarm lowers only the highest
     # of them, and learning the background only the usual ones, so both must have fallen.

@@ -1,0 +1,108 @@
+"""From a torch network to OpenVINO's form of it, in floats or in INT8."""
+
+import contextlib
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from slap_ros import SlapError
+from slap_ros.models.torch_engine import FromBytes
+
+_CONVOLUTIONS = ("Convolution", "GroupConvolution")
+
+
+class ConversionError(SlapError):
+    """The network cannot be exported, or its export gives other results."""
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """The tracer warns of every shape check that it passes, and NNCF draws progress bars."""
+    with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+        warnings.simplefilter("ignore")
+        yield
+
+
+def to_openvino(network: nn.Module) -> Any:
+    """It takes one image of any size."""
+    import openvino
+
+    rng = np.random.default_rng(0)
+    example, other = (
+        torch.from_numpy(rng.integers(256, size=(1, *shape, 3), dtype=np.uint8))
+        for shape in ((250, 190), (170, 300))
+    )
+    frozen = FromBytes(network)
+    try:
+        with quietly():
+            expected = [output[0].numpy() for output in frozen(other)]
+            traced = torch.jit.trace(frozen, example, check_trace=False)
+            model = openvino.convert_model(
+                traced, example_input=example, input=([1, -1, -1, 3], openvino.Type.u8)
+            )
+        # A tracer may fix a size that it should have followed, and say nothing.
+        exact = openvino.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        found = [output[0] for output in exact(other.numpy()).to_tuple()]
+    except (RuntimeError, openvino.frontend.OpConversionFailure) as error:
+        raise ConversionError(f"OpenVINO cannot run this model: {str(error)[-300:]}") from error
+    check_same(found, expected, "OpenVINO")
+    return model
+
+
+def check_same(found: list[np.ndarray], expected: list[np.ndarray], runtime: str) -> None:
+    """Boxes and scores, in any order: some networks rank their proposals, and ties fall anyhow."""
+    for ours, theirs in zip(found, expected, strict=True):
+        if ours.shape != theirs.shape or (
+            np.abs(np.sort(ours, 0) - np.sort(theirs, 0)).mean() > 0.01 * np.abs(theirs).mean()
+        ):
+            raise ConversionError(f"In {runtime} this model gives other results than in torch.")
+
+
+def read_openvino(path: Path) -> Any:
+    import openvino
+
+    return openvino.Core().read_model(path)
+
+
+def save_openvino(model: Any, path: Path) -> None:
+    import openvino
+
+    try:
+        openvino.save_model(model, path, compress_to_fp16=True)
+    except RuntimeError as error:
+        raise OSError(f"Cannot write {path}. Is the disk full?") from error
+
+
+def to_int8(model: Any, images: Sequence[np.ndarray]) -> Any:
+    """Quantize the convolutions, to the ranges that they meet on these images.
+
+    What follows the last of them stays in floats: 256 levels are too few for a box's corners.
+    """
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF imports it
+    with quietly():
+        import nncf
+
+        nncf.set_log_level(logging.ERROR)
+        operations = model.get_ordered_ops()
+        feeding = {op for op in operations if op.get_type_name() in _CONVOLUTIONS}
+        for op in reversed(operations):
+            if op in feeding:
+                feeding.update(value.get_node() for value in op.input_values())
+        after = [op.get_friendly_name() for op in operations if op not in feeding]
+        return nncf.quantize(
+            model,
+            nncf.Dataset([image[None] for image in images]),
+            subset_size=len(images),
+            ignored_scope=nncf.IgnoredScope(after, types=["MatMul"], validate=False),
+            advanced_parameters=nncf.AdvancedQuantizationParameters(
+                # With 7-bit weights, sums cannot overflow on a processor that has only AVX2.
+                overflow_fix=nncf.OverflowFix.ENABLE,
+            ),
+        )

@@ -1,0 +1,88 @@
+"""Between a detector in memory and the files of a version."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from slap_ros.config import Settings
+from slap_ros.models.conversion import ConversionError, save_openvino, to_int8, to_openvino
+from slap_ros.models.devices import pick_device, uses_openvino
+from slap_ros.models.engines import Engine, openvino_engine
+from slap_ros.models.predictor import Predictor
+from slap_ros.models.protocol import Detector, traits
+from slap_ros.models.registry import fingerprint, load_detector
+from slap_ros.models.store import FLOAT, INT8, WEIGHTS, Manifest, Version, VersionError
+from slap_ros.models.torch_engine import torch_engine
+
+log = logging.getLogger(__name__)
+
+
+def weights_of(network: nn.Module) -> bytes:
+    state = network.state_dict()
+    return save({name: value.cpu().contiguous().clone() for name, value in state.items()})
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise VersionError(f"{path} is damaged: {error}") from error
+
+
+def load_weights(version: Version) -> Detector:
+    manifest, weights = version.manifest, read_weights(version.folder / WEIGHTS)
+    return load_detector(manifest.spec, manifest.input_size, manifest.classes, weights)
+
+
+def write_artefact(
+    folder: Path, network: nn.Module, settings: Settings, calibration: Sequence[np.ndarray] = ()
+) -> None:
+    """Write what the configured engine runs, if that is not the weights themselves.
+
+    With images to calibrate on, it is in INT8.
+    """
+    if (model := _converted(network, settings)) is None:
+        return
+    if calibration:
+        save_openvino(to_int8(model, calibration), folder / INT8)
+    else:
+        save_openvino(model, folder / FLOAT)
+
+
+def write_pretrained(folder: Path, spec: str, size: int, settings: Settings) -> Version:
+    detector = load_detector(spec, size)
+    (folder / WEIGHTS).write_bytes(weights_of(detector.network))
+    write_artefact(folder, detector.network, settings)
+    manifest = Manifest(
+        version=0, spec=spec, input_size=size, origin=fingerprint(spec), **traits(detector)
+    )
+    return Version.listing(folder, manifest)
+
+
+def engine_for(network: nn.Module, settings: Settings) -> Engine:
+    if (model := _converted(network, settings)) is not None:
+        return openvino_engine(model)
+    return torch_engine(network, pick_device(settings), settings.cuda_graphs)
+
+
+def load_frozen(spec: str, size: int, settings: Settings) -> Predictor:
+    """A pretrained model as it comes, with all of its classes."""
+    detector = load_detector(spec, size)
+    manifest = Manifest(version=0, spec=spec, input_size=size, **traits(detector))
+    engine = engine_for(detector.network, settings)
+    return Predictor.of(manifest, engine, frozenset(detector.classes.values()))
+
+
+def _converted(network: nn.Module, settings: Settings) -> object | None:
+    try:
+        return to_openvino(network) if uses_openvino(settings) else None
+    except ConversionError as error:
+        if settings.engine == "openvino":
+            raise
+        log.warning("%s It runs in torch, which is slower.", error)
+        return None

@@ -1,0 +1,84 @@
+"""The `torchvision:` family: SSD, RetinaNet, FCOS and the R-CNNs, by name or from a file."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+import torchvision
+from torch import Tensor, nn
+from torchvision.models import detection
+
+from slap_ros import SlapError
+from slap_ros.config import did_you_mean
+from slap_ros.models.hub import weights_file
+from slap_ros.models.protocol import Evidence, Target
+from slap_ros.models.tensors import fuse_frozen_norms
+from slap_ros.models.vision_networks import OneStage, TwoStage
+from slap_ros.sources.labelled import read_lines
+
+_NO_CLASS = ("__background__", "N/A")
+
+
+class VisionDetector:
+    network: nn.Module
+
+    def __init__(self, model: Any, names: list[str]) -> None:
+        """`names` has one entry per output of the model, the background's included."""
+        fuse_frozen_norms(model)
+        two_stage = isinstance(model, detection.FasterRCNN)
+        self.network = self._network = (TwoStage if two_stage else OneStage)(model).eval()
+        self.classes = {number: name for number, name in enumerate(names) if name not in _NO_CLASS}
+        self.max_overlap = (model.roi_heads if two_stage else model).nms_thresh
+        self.multi_label = not two_stage  # whose box is refined for one class only
+        self.stretch_to = model.transform.fixed_size
+
+    def losses(self, images: Tensor, targets: list[Target], evidence: Evidence) -> Tensor:
+        return self._network.losses(images, targets, evidence)
+
+
+def load_vision(name: str) -> VisionDetector:
+    architectures = torchvision.models.list_models(detection)
+    if name in architectures:
+        try:
+            model = torchvision.models.get_model(name, weights="DEFAULT", progress=False)
+        except OSError as error:
+            raise SlapError(f"Cannot download torchvision:{name}: {error}") from error
+        return VisionDetector(model, _categories(name))
+    if not Path(name).expanduser().exists():
+        hint = did_you_mean(name, architectures)
+        raise SlapError(f"torchvision:{name} is neither one of its detectors nor a file.{hint}")
+
+    path = weights_file(name, (".pth", ".pt"))
+    weights = _read_weights(path)
+    listed = path.with_name("classes.txt")
+    own = [line.strip() for line in read_lines(listed) if line.strip()] if listed.exists() else []
+    own = [_NO_CLASS[0], *own] if own and "background" not in own[0].lower() else own
+    # Some architectures have the same weights, so one that the file is named after comes first.
+    for architecture in sorted(architectures, key=lambda one: (one not in path.name, len(one))):
+        names = [_NO_CLASS[0], *own[1:]] if own else _categories(architecture)
+        model = torchvision.models.get_model(
+            architecture, weights=None, weights_backbone=None, num_classes=len(names)
+        )
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError:
+            continue
+        return VisionDetector(model, names)
+    classes = f"the {len(own) - 1} classes in {listed}" if own else "COCO's classes"
+    raise SlapError(
+        f"{path} fits none of torchvision's detectors with {classes}. "
+        "List its classes, one a line, in classes.txt beside it."
+    )
+
+
+def _categories(architecture: str) -> list[str]:
+    return list(torchvision.models.get_model_weights(architecture)["DEFAULT"].meta["categories"])
+
+
+def _read_weights(path: Path) -> Any:
+    try:
+        saved = torch.load(path, "cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
+        raise SlapError(f"{path} must hold a state_dict, as torch.save writes it.") from error
+    return saved.get("model", saved)  # torchvision's training script nests it

@@ -1,0 +1,175 @@
+"""Students and teachers that are not the model itself, and INT8, through whole replays."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+import toy
+from frames import labelled
+
+from slap_ros import SlapError, journal
+from slap_ros.augmentation.effects import to_batch
+from slap_ros.boxes import class_iou
+from slap_ros.cli import main
+from slap_ros.config import build_settings, read_config
+from slap_ros.detection.offline import stored_predictor
+from slap_ros.detection.records import ServingState
+from slap_ros.detection.serving import ModelServer
+from slap_ros.frames import FrameStore
+from slap_ros.labeling.roster import load_teachers
+from slap_ros.models.store import ModelStore
+from slap_ros.replay.run import Request, run_replay
+from slap_ros.training.exam import Examinee
+from slap_ros.training.gate import Gate
+from slap_ros.training.records import decision_log
+from slap_ros.training.stage import TrainerStage
+from slap_ros.workdir import Workdir
+
+LEAN = {
+    "student": "lean:resnet18",
+    "engine": "auto",
+    "classes": ["pallet"],
+    "augmentation.crop": 0.8,
+    "training.views_per_frame": 25,
+    "gate.every_steps": 300,
+}
+
+
+@pytest.fixture(scope="module")
+def lean_run(tmp_path_factory, toy_values, clip):
+    folder = tmp_path_factory.mktemp("lean") / "work"
+    run_replay(Request([clip], frames=slice(0, 80)), folder, toy_values | LEAN)
+    return Workdir(folder)
+
+
+@pytest.fixture
+def lean(lean_run, tmp_path):
+    return Workdir(shutil.copytree(lean_run.root, tmp_path / "lean"))
+
+
+def test_a_lean_student_takes_over_in_int8_under_the_models_own_class_ids(lean_run, clip, tmp_path):
+    manifest = ModelStore(lean_run.detector).manifest(ServingState.read(lean_run).version)
+    assert (manifest.spec, manifest.classes) == ("lean:resnet18", {0: "pallet"})
+    assert set(manifest.files) == {"weights.safetensors", "int8.xml", "int8.bin"}
+    output = tmp_path / "boxes.json"
+    main(["detect", str(clip), "--frames=-1:", f"--workdir={lean_run.root}", f"--output={output}"])
+    best = json.loads(output.read_text())[0]
+    assert best["category_id"] == 1
+    assert np.allclose(best["bbox"], toy.scene(129)[1][1].xywh, atol=4)
+
+
+def test_version_0_is_gated_in_int8_and_the_detector_gets_that_artefact(lean_run):
+    first = journal.read(decision_log(lean_run))[0]
+    assert (first["version"], first["outcome"]) == (0, "quantized")
+    assert {"int8.xml", "openvino.xml"} < set(ModelStore(lean_run.detector).manifest(0).files)
+
+
+def test_an_int8_artefact_that_is_worse_than_its_floats_is_refused(
+    finished_run, settings_with, tmp_path
+):
+    store, good = FrameStore(tmp_path, 100, 10), stored_predictor(finished_run)[1]
+    for index in range(200, 280, 5):
+        store.add(labelled(index, "held_out"))
+    coarse = replace(good, engine=lambda i: (good.engine(i)[0].round(1), good.engine(i)[1]))
+    gate = Gate(settings_with(), store)
+    assert gate.judge_int8(Examinee(0, coarse), Examinee(0, good)).outcome == "kept in floats"
+    assert gate.judge_int8(Examinee(0, good), Examinee(0, good)).outcome == "quantized"
+
+
+def test_the_model_comes_back_when_the_scene_outgrows_the_lean_student(lean, settings_with):
+    trainer = TrainerStage(settings_with(LEAN), lean)
+    student, outcomes = trainer.student, []
+    for index in range(500, 560, 5):
+        trainer.add(labelled(index, "held_out", names=("person", "pallet"), side=48))
+        outcomes += [verdict.outcome for verdict in [trainer.review()] if verdict]
+    assert (outcomes, trainer.best.version) == (["returned"], 0)
+    assert trainer.student is student  # it goes on learning from where it was
+    learnt = student.average.state_dict()["logits.weight"]
+    trainer.close()
+    again = TrainerStage(settings_with(LEAN), lean).student.average
+    assert torch.equal(again.state_dict()["logits.weight"], learnt)
+
+
+@pytest.mark.parametrize("classes", [[], ["pallet", "person"]])
+def test_a_lean_version_never_serves_for_a_class_that_it_lacks(lean, settings_with, classes):
+    server = ModelServer(settings_with(LEAN | {"classes": classes}), lean, None)
+    assert server.current.manifest.version == 0
+
+
+def test_a_lean_student_is_refused_while_a_wanted_class_is_unproven(
+    finished_run, settings_with, tmp_path
+):
+    store = FrameStore(tmp_path, 100, 10)
+    for index in range(200, 280, 5):
+        store.add(labelled(index, "held_out"))
+    zero, good = (Examinee(n or 0, stored_predictor(finished_run, n)[1]) for n in (0, None))
+    verdict = Gate(settings_with({"student": "lean:resnet18"}), store).judge(good, zero, zero)
+    assert (verdict.outcome, "find cone" in verdict.reason) == ("refused", True)
+
+
+def test_a_restart_needs_no_torch_and_survives_a_damaged_compiled_model(lean):
+    code = (
+        "import sys, pathlib, numpy; from slap_ros.detection import serving, records;"
+        "w = serving.Workdir(pathlib.Path(sys.argv[1]));"
+        "s = serving.ModelServer(records.stored_settings(w), w, None);"
+        "print(s.current.predictor.run(numpy.ones((48, 64, 3), 'u1'))[1].sum());"
+        "print('torch' in sys.modules)"
+    )
+    compiled = lean.detector / "compiled"
+    sound, written = compiled.read_bytes(), compiled.stat().st_mtime_ns
+    first = subprocess.check_output([sys.executable, "-c", code, lean.root])
+    assert first.split()[1] == b"False"
+    assert compiled.stat().st_mtime_ns == written
+    compiled.write_bytes(sound[:50_000] + bytes(20_000) + sound[70_000:])
+    assert subprocess.check_output([sys.executable, "-c", code, lean.root]) == first
+
+
+def test_the_onnx_file_holds_the_versions_box_correction(finished_run, tmp_path):
+    path = tmp_path / "out" / "model.onnx"
+    assert main(["models", "--workdir", str(finished_run.root), "--onnx", str(path)]) == 0
+    predictor, image = stored_predictor(finished_run)[1], toy.scene(300)[0]
+    assert predictor.corrections
+    batch = to_batch([predictor.prepare(image)], "cpu").numpy()
+    (boxes,), (scores,) = onnxruntime.InferenceSession(path).run(None, {"images": batch})
+    found = replace(predictor, score_shifts={}).decode(image, boxes, scores, 0.5)
+    assert class_iou(predictor.detect(image, 0.5), found).max(1).min() > 0.999
+
+
+def test_lean_defaults_yield_to_the_users_values_and_are_not_carried_to_another_student():
+    lean = build_settings({"student": "lean:resnet18", "training.batch_size": 3})
+    assert (lean.training.batch_size, lean.training.learning_rate) == (3, 4e-3)
+    assert lean.changes() == {"student": "lean:resnet18", "training.batch_size": 3}
+
+
+def labels_by(teachers):
+    return [{box.name for box in one.detect(toy.scene(0)[0], 0.5)} for one in teachers]
+
+
+def test_a_teacher_with_other_names_takes_a_class_map(toy_values, settings_with, tmp_path):
+    foreign = {"teachers": [toy_values["model"].replace("Toy", "Foreign")]}
+    with pytest.raises(SlapError, match="class_map"):
+        load_teachers(settings_with(foreign), tmp_path / "kept")
+    with pytest.raises(SlapError, match="Did you mean 'palette'"):
+        load_teachers(settings_with(foreign | {"class_map": ["palete=pallet"]}), tmp_path / "kept")
+    (tmp_path / "map.yaml").write_text("class_map:\n  palette: Pallet\n")
+    mapped = settings_with(foreign | read_config(tmp_path / "map.yaml"))
+    # The model itself labels what the teacher has no name for, or that would be unlearnt.
+    assert labels_by(load_teachers(mapped, tmp_path / "kept")) == [{"pallet"}, {"person"}]
+
+
+def test_other_weights_under_the_same_name_are_refused(
+    toy_values, settings_with, workdir, tmp_path
+):
+    weights = torch.load(toy_values["model"].rpartition(":")[2])
+    torch.save(weights, path := tmp_path / "my.pt")
+    settings = settings_with({"model": f"python:toy.Toy:{path}"})
+    ModelServer(settings, workdir, None).close()
+    torch.save({name: value * 2 for name, value in weights.items()}, path)
+    with pytest.raises(SlapError, match="other weights"):
+        ModelServer(settings, workdir, None)
