@@ -1,21 +1,14 @@
 """What learning gains, what it forgets, and whether the gate holds. See docs/benchmarks.md."""
 
-import argparse
-import multiprocessing
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import trials
+from resuming import Job, Results, arguments, conclude, open_bench
 from scoring import with_interval
 
-from slap_ros.allocator import keep_freed_memory
-from slap_ros.config import parse_assignments
 from slap_ros.table import table
-from slap_ros.workdir import read_json, write_json
 
 PARTS = ("gain", "effects", "parts", "fog", "damaged", "stream")
 SERVING_SIZE, TEACHER_SIZE = 448, 1066  # the references, whatever the settings
@@ -27,9 +20,6 @@ TARGETS = {  # the least, for each clip
     "AP change on coco": (-1, -1),
 }
 MINUTES = 10
-
-Job = tuple[Any, ...]  # the name of a trial, and its arguments
-Results = Callable[..., Any]
 
 
 def jobs(parts: list[str], seeds: range) -> Iterator[Job]:
@@ -50,16 +40,6 @@ def jobs(parts: list[str], seeds: range) -> Iterator[Job]:
     yield ("reference", "coco", SERVING_SIZE, "clean")
     if "parts" in parts:
         yield from (("learn", clip, variant, 0) for variant in trials.VARIANTS for clip in CLIPS)
-
-
-def result_path(bench: trials.Bench, job: Job) -> Path:
-    return bench.output / ("-".join(map(str, job)).replace(" ", "_") + ".json")
-
-
-def run(bench: trials.Bench, job: Job) -> None:
-    keep_freed_memory()
-    write_json(result_path(bench, job), getattr(trials, job[0])(bench, *job[1:]))
-    print("Done:", *job, file=sys.stderr, flush=True)
 
 
 def zero(results: Results, name: str, condition: str = "clean") -> np.ndarray:
@@ -149,34 +129,13 @@ def stream_table(results: Results, missed: list[str]) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument(
-        "--output", type=Path, default=Path("results/accuracy"), help="resumes here"
-    )
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser = arguments("accuracy", __doc__, PARTS)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1, help="trials at once; spoils the timing")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--check", action="store_true", help="fail if a target is missed")
     args = parser.parse_args()
-    bench = trials.Bench(args.data, args.output, parse_assignments(args.set))
-    args.output.mkdir(parents=True, exist_ok=True)
-    settings = bench.settings.flat()
-    if read_json(args.output / "settings.json", settings) != settings:
-        parser.error(f"{args.output} holds results for other settings. Choose another --output.")
-    write_json(args.output / "settings.json", settings)
-
-    seeds = range(args.seeds)
-    waiting = [
-        j for j in dict.fromkeys(jobs(args.parts, seeds)) if not result_path(bench, j).exists()
-    ]
-    with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
-        for future in [pool.submit(run, bench, job) for job in waiting]:
-            future.result()
-
-    def results(*job: Any) -> Any:
-        return read_json(result_path(bench, job))
+    bench, seeds = open_bench(args), range(args.seeds)
+    bench.run(trials, jobs(args.parts, seeds), args.jobs)
+    results = bench.result
 
     missed: list[str] = []
     if {"gain", "effects"} & set(args.parts):
@@ -189,8 +148,7 @@ def main() -> int:
     }
     for part in [part for part in sections if part in args.parts]:
         print(sections[part](), end="\n\n")
-    print(f"Missed: {'; '.join(missed)}" if missed else "Every target in these parts is met.")
-    return int(args.check and bool(missed))
+    return conclude(missed, args.check)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from slap_ros import coco
 from slap_ros.models.predictor import Predictor
 from slap_ros.sources.labelled import Coco
 from slap_ros.sources.opening import open_source
+from slap_ros.sources.source import Source
 
 DRAWS = 200
 HARD_EVERY = 3  # neighbouring frames are nearly the same, and there are four versions of each
@@ -36,8 +37,12 @@ def source_path(data: Path, name: str) -> Path:
     return data / name / DATA_SETS[name].source
 
 
+def open_clip(data: Path, name: str, frames: slice) -> Source:
+    return open_source(source_path(data, name), frames=frames)
+
+
 def scored_frames(data: Path, name: str, condition: str) -> Iterator[tuple[int, np.ndarray]]:
-    for frame in open_source(source_path(data, name), frames=DATA_SETS[name].score):
+    for frame in open_clip(data, name, DATA_SETS[name].score):
         if condition == "clean":
             yield frame.position, frame.decode()
         elif frame.position % HARD_EVERY == 0:

@@ -1,29 +1,25 @@
 """The experiments of the accuracy benchmark. Each returns its figures as plain data."""
 
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import torch
 from hard import harden
-from scoring import DATA_SETS, score, source_path
+from resuming import Bench
+from scoring import DATA_SETS, open_clip, score, source_path
 
-from slap_ros.config import Settings, build_settings
 from slap_ros.detection.offline import stored_predictor
 from slap_ros.frames import stored_frames
 from slap_ros.messages import Feedback
-from slap_ros.models.engines import engine_for
-from slap_ros.models.versions import load_frozen, load_weights
+from slap_ros.models.making import engine_for, load_frozen, load_weights
 from slap_ros.replay.loop import Replay
 from slap_ros.replay.run import Request, run_replay
-from slap_ros.sources.opening import open_source
 from slap_ros.sources.source import Frame, Source
 from slap_ros.training.exam import Examinee
 from slap_ros.training.gate import Gate, Verdict
@@ -46,25 +42,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
 NOISE = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # times each tensor's standard deviation
 SHUFFLED_STEPS = (5, 10, 20, 30, 40, 60)
 SILENCED = ("person", "car", "truck", "bicycle", "dog", "chair", "stop sign")
-
-
-@dataclass(frozen=True)
-class Bench:
-    data: Path
-    output: Path
-    values: dict[str, Any]  # settings for every run
-
-    @property
-    def settings(self) -> Settings:
-        return build_settings(self.values)
-
-    def fresh(self, name: str) -> Path:
-        folder = self.output / "work" / name
-        shutil.rmtree(folder, ignore_errors=True)
-        return folder
-
-    def source(self, name: str, frames: slice) -> Source:
-        return open_source(source_path(self.data, name), frames=frames)
 
 
 def reference(bench: Bench, name: str, size: int, condition: str) -> list[float]:
@@ -98,7 +75,7 @@ def damaged(bench: Bench) -> dict[str, list[str]]:
     """The gate's verdict on spoilt copies of a version that it has accepted."""
     settings = bench.settings
     with closing(Replay(settings, Workdir(bench.fresh("damaged")))) as replay:
-        replay.play(bench.source("campus", slice(0, 265)), "campus")
+        replay.play(open_clip(bench.data, "campus", slice(0, 265)), "campus")
         trainer = replay.trainer
         good, gate = trainer.best, Gate(settings, trainer.held_out)
         if good is trainer.zero:
@@ -167,11 +144,15 @@ class _Changed(Source):
 def long_stream(bench: Bench) -> dict[str, Any]:
     first, second = slice(0, 265), slice(265, 530)
     stretches = {
-        "campus": (bench.source("campus", first), "campus", "clean"),
-        "mall": (bench.source("mall", slice(0, 600)), "mall", "clean"),
-        "campus at night": (_Changed(bench.source("campus", second), "night"), "campus", "night"),
-        "covered lens": (_Changed(bench.source("campus", first), "covered"), "", ""),
-        "campus again": (bench.source("campus", second), "campus", "clean"),
+        "campus": (open_clip(bench.data, "campus", first), "campus", "clean"),
+        "mall": (open_clip(bench.data, "mall", slice(0, 600)), "mall", "clean"),
+        "campus at night": (
+            _Changed(open_clip(bench.data, "campus", second), "night"),
+            "campus",
+            "night",
+        ),
+        "covered lens": (_Changed(open_clip(bench.data, "campus", first), "covered"), "", ""),
+        "campus again": (open_clip(bench.data, "campus", second), "campus", "clean"),
     }
     workdir, results = Workdir(bench.fresh("stream")), {}
     with closing(Replay(bench.settings, workdir)) as replay:
