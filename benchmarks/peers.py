@@ -97,5 +97,5 @@ def stock_kornia(settings: Settings, size: tuple[int, int]) -> Callable[..., obj
         stock.RandomSnow(p=snow),
         stock.RandomPlasmaBrightness(p=fog),
         stock.RandomGaussianNoise(std=0.08, p=noise + light),
-        data_keys=["input", "bbox_xyxy"],
+        data_keys=["input", "bbox_xyxy_edge"],
     )

@@ -29,6 +29,10 @@ learn: true
 promote: auto
 # Share of the time that a CPU detector works while a learner listens.
 cpu_share: 0.3
+# The detector activates itself, with no lifecycle manager.
+autostart: true
+# Most seconds between a colour image and the depth image used for it.
+depth_slop: 0.05
 # Versions kept besides 0 and those in use.
 keep_versions: 3
 # Seeds every random choice.
@@ -113,3 +117,21 @@ gate:
   max_frames: 200
   # Most disk space for held-out frames.
   max_megabytes: 200
+
+privacy:
+  # Days after which a stored frame is deleted.
+  keep_days: 7.0
+  # `memory`: no frame is written, and a restart loses them all.
+  storage: disk
+  # Show camera frames in `report.html`.
+  report_pictures: true
+
+budget:
+  # Learning pauses with less free disk than this.
+  free_megabytes: 500
+  # Learning pauses once it has written this much in a UTC day.
+  gigabytes_per_day: 10.0
+  # A BatteryState topic, or a Bool one that is true when low.
+  battery_topic: ''
+  # Learning pauses below this, unless charging.
+  least_charge: 0.3

@@ -25,7 +25,7 @@ def node(plan: Plan, name: str) -> Node:
         executable=name,
         namespace=plan.namespace,
         parameters=[parameters],
-        remappings=[("image", plan.image)],
+        remappings=list(plan.remappings.items()),
         output="screen",
         on_exit=on_exit,
     )

@@ -45,6 +45,7 @@ def _detect(args: argparse.Namespace) -> None:
 
 def _models(args: argparse.Namespace) -> None:
     from slap_ros.detection.control import list_versions, use_version
+    from slap_ros.detection.history import explain
     from slap_ros.workdir import Workdir
 
     workdir = Workdir(args.workdir).require()
@@ -52,6 +53,8 @@ def _models(args: argparse.Namespace) -> None:
         from slap_ros.detection.offline import export_onnx
 
         print(export_onnx(workdir, args.version, args.camera, args.onnx))
+    elif args.at is not None:
+        print(explain(workdir, args.at))
     elif args.version is not None or args.camera:
         raise SlapError("--version and --camera go with --onnx. To serve a version, give --use.")
     else:
@@ -63,6 +66,13 @@ def _export(args: argparse.Namespace) -> None:
     from slap_ros.workdir import Workdir
 
     print(export_frames(Workdir(args.workdir).require(), args.output))
+
+
+def _forget(args: argparse.Namespace) -> None:
+    from slap_ros.forget import forget
+    from slap_ros.workdir import Workdir
+
+    print(forget(Workdir(args.workdir).require(), args.between))
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -121,9 +131,12 @@ def build_parser() -> argparse.ArgumentParser:
     detect.add_argument("--version", type=int, metavar="N", help="default: the serving version")
     detect.set_defaults(run=_detect)
 
-    models = commands.add_parser("models", parents=[stored], help="list, pin or export versions")
+    models = commands.add_parser(
+        "models", parents=[stored], help="list, pin, explain or export versions"
+    )
     action = models.add_mutually_exclusive_group()
     action.add_argument("--use", metavar="N|auto", help="pin version N, or lift the pin")
+    action.add_argument("--at", metavar="TIME", help="what served then, and why; UTC or ROS time")
     action.add_argument("--onnx", type=Path, metavar="FILE", help="write a version as ONNX")
     models.add_argument("--version", type=int, metavar="N", help="for --onnx; default: serving")
     models.add_argument(
@@ -136,6 +149,12 @@ def build_parser() -> argparse.ArgumentParser:
     )
     export.add_argument("--output", type=Path, required=True, metavar="DIR")
     export.set_defaults(run=_export)
+
+    forget = commands.add_parser("forget", parents=[stored], help="delete stored frames")
+    forget.add_argument(
+        "--between", nargs=2, metavar=("A", "B"), help="only these: UTC times, or ROS times"
+    )
+    forget.set_defaults(run=_forget)
     return parser
 
 

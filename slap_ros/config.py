@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -11,9 +11,16 @@ from pydantic.fields import FieldInfo
 
 from slap_ros import SlapError
 
-Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-]
+LIVE = ("threshold", "classes")  # the settings that a running detector can be given anew
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    return () if value is None else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 
 def setting(default: Any, description: str, low: Any = None, high: Any = None) -> Any:
@@ -86,6 +93,27 @@ class Gate(Section):
     max_megabytes: int = setting(200, "Most disk space for held-out frames.", 1, 100_000)
 
 
+class Privacy(Section):
+    keep_days: float = setting(7.0, "Days after which a stored frame is deleted.", 1e-5, 36_500)
+    storage: Literal["disk", "memory"] = setting(
+        "disk", "`memory`: no frame is written, and a restart loses them all."
+    )
+    report_pictures: bool = setting(True, "Show camera frames in `report.html`.")
+
+    @property
+    def in_memory(self) -> bool:
+        return self.storage == "memory"
+
+
+class Budget(Section):
+    free_megabytes: int = setting(500, "Learning pauses with less free disk than this.", 0, 10**7)
+    gigabytes_per_day: float = setting(
+        10.0, "Learning pauses once it has written this much in a UTC day.", 0.001, 10_000
+    )
+    battery_topic: str = setting("", "A BatteryState topic, or a Bool one that is true when low.")
+    least_charge: float = setting(0.3, "Learning pauses below this, unless charging.", 0, 0.9)
+
+
 class Settings(Section):
     model: str = setting("hf:facebook/detr-resnet-50", "The pretrained detector: version 0.")
     student: str = setting("", "The model to train. Empty: a copy of `model`.")
@@ -114,6 +142,10 @@ class Settings(Section):
     cpu_share: float = setting(
         0.3, "Share of the time that a CPU detector works while a learner listens.", 0.01, 1
     )
+    autostart: bool = setting(True, "The detector activates itself, with no lifecycle manager.")
+    depth_slop: float = setting(
+        0.05, "Most seconds between a colour image and the depth image used for it.", 0.001, 10
+    )
     keep_versions: int = setting(3, "Versions kept besides 0 and those in use.", 1, 1000)
     seed: int = setting(0, "Seeds every random choice.", 0, 2**31 - 1)
     labeling: Labeling = Labeling()
@@ -121,6 +153,8 @@ class Settings(Section):
     augmentation: Augmentation = Augmentation()
     training: Training = Training()
     gate: Gate = Gate()
+    privacy: Privacy = Privacy()
+    budget: Budget = Budget()
 
     @property
     def student_spec(self) -> str:
@@ -166,11 +200,18 @@ def fields(section: type[Section] = Settings, prefix: str = "") -> Iterator[tupl
             yield prefix + name, field
 
 
-def allowed_range(field: FieldInfo) -> str:
-    limits = [
-        getattr(item, end) for item in field.metadata for end in ("ge", "le") if hasattr(item, end)
+def limits(field: FieldInfo) -> list[Any]:
+    """The least and the greatest value of a number."""
+    return [
+        getattr(one, end) for one in field.metadata for end in ("ge", "le") if hasattr(one, end)
     ]
-    return " to ".join(map(str, limits))
+
+
+def allowed_range(field: FieldInfo) -> str:
+    if get_origin(field.annotation) is Literal:
+        return ", ".join(get_args(field.annotation))
+    kinds: dict[object, str] = {bool: "true, false", str: "text"}
+    return " to ".join(map(str, limits(field))) or kinds.get(field.annotation, "a list")
 
 
 def flatten(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:

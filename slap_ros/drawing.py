@@ -12,18 +12,25 @@ from slap_ros.boxes import Box
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
+def colour_of(name: str) -> tuple[float, float, float]:
+    return colorsys.hsv_to_rgb(zlib.crc32(name.encode()) % 256 / 256, 0.75, 1.0)
+
+
+def caption(box: Box) -> str:
+    track = f" #{box.track}" if box.track else ""
+    return f"{box.name}{track} {box.score:.2f}"
+
+
 def draw(image: np.ndarray, boxes: Sequence[Box], captions: bool = True) -> np.ndarray:
     """A copy with the boxes on it, one colour per class. Ignore regions are thin and grey."""
     canvas = image.copy()
     scale = max(image.shape[:2]) / 800
     for box in boxes:
         x0, y0, x1, y1 = map(round, box.xyxy)
-        hue = zlib.crc32(box.name.encode()) % 256 / 256
-        colour = [200] * 3 if box.ignore else [255 * c for c in colorsys.hsv_to_rgb(hue, 0.75, 1)]
+        colour = [200] * 3 if box.ignore else [255 * c for c in colour_of(box.name)]
         cv2.rectangle(canvas, (x0, y0), (x1, y1), colour, 1 if box.ignore else round(scale) + 1)
         if captions and not box.ignore:
-            track = f" #{box.track}" if box.track else ""
-            _write(canvas, f"{box.name}{track} {box.score:.2f}", (x0, y0), 0.4 * scale, colour)
+            _write(canvas, caption(box), (x0, y0), 0.4 * scale, colour)
     return canvas
 
 

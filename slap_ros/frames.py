@@ -1,14 +1,17 @@
-"""A bounded store of labelled frames on disk, for training and held-out frames alike."""
+"""A bounded store of labelled frames, for training and held-out frames alike."""
 
 import logging
+import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
+from slap_ros.forgetting import Doomed
 from slap_ros.messages import LabelledFrame, Labels
-from slap_ros.sources.decode import DecodeError, read_image
+from slap_ros.sources.decode import DecodeError, decode_bytes, read_image
 from slap_ros.workdir import Workdir, write_atomically
 
 log = logging.getLogger(__name__)
@@ -33,22 +36,26 @@ def stored_frames(workdir: Workdir) -> dict[Path, Labels]:
 
 
 class FrameStore:
-    """`victim` names the key to drop when the store is over a limit."""
+    """`victim` names the key to drop when the store is over a limit.
+
+    If it is `in_memory`, new frames never reach the disk. Any that are there already still count.
+    """
 
     def __init__(
         self,
         folder: Path,
-        max_frames: int,
+        max_frames: float,
         max_megabytes: float,
         victim: Callable[[dict[str, Labels]], str] = lambda labels: next(iter(labels)),
+        in_memory: bool = False,
     ) -> None:
-        self._folder, self._victim = folder, victim
+        self._folder, self._victim, self._in_memory = folder, victim, in_memory
         self._max_frames, self._max_bytes = max_frames, max_megabytes * 1e6
         folder.mkdir(exist_ok=True)
         stored = read_labels(folder)
         self.labels = {labels.id.key: labels for labels in stored.values()}  # oldest first
-        self._paths = {labels.id.key: path for path, labels in stored.items()}
-        self._sizes = {key: path.stat().st_size for key, path in self._paths.items()}
+        self._places: dict[str, Path | bytes] = {one.id.key: path for path, one in stored.items()}
+        self._sizes = {one.id.key: path.stat().st_size for path, one in stored.items()}
         self._added = max((int(path.name.partition("-")[0]) for path in stored), default=0)
         for path in folder.iterdir():
             if path.with_suffix(".jpg") not in stored:  # half of a pair, left by a crash
@@ -58,31 +65,56 @@ class FrameStore:
     def add(self, frame: LabelledFrame) -> bool:
         """Store a frame, or revise its labels. Says whether it was new."""
         key = frame.labels.id.key
-        new = key not in self.labels
-        self._added += new
-        path = self._paths.get(key, self._folder / f"{self._added:010d}-{key}.jpg")
-        if new:
-            write_atomically(path, frame.jpeg)
-        write_atomically(path.with_suffix(".json"), _LABELS.dump_json(frame.labels))
-        self.labels[key], self._paths[key], self._sizes[key] = frame.labels, path, len(frame.jpeg)
+        if key in self.labels:
+            self._label(frame.labels, self._places[key], self.labels[key].times.stored)
+            return False
+        self._added += 1
+        path = self._folder / f"{self._added:010d}-{key}.jpg"
+        try:
+            if not self._in_memory:
+                write_atomically(path, frame.jpeg)
+            self._label(frame.labels, frame.jpeg if self._in_memory else path, None)
+        except OSError:
+            path.unlink(missing_ok=True)
+            raise
+        self._sizes[key] = len(frame.jpeg)
         self._evict()
-        return new
+        return True
 
     def image(self, key: str) -> np.ndarray | None:
         """The frame's pixels. A frame that has been damaged is dropped."""
+        if (place := self._places.get(key)) is None:
+            return None
         try:
-            return read_image(self._paths[key]) if key in self._paths else None
+            return read_image(place) if isinstance(place, Path) else decode_bytes(place)
         except DecodeError as error:
             log.warning("Dropping a stored frame. %s", error)
             self._remove(key)
             return None
+
+    def erase(self, doomed: Doomed) -> int:
+        keys = [key for key, labels in self.labels.items() if doomed(labels.times)]
+        for key in keys:
+            self._remove(key)
+        # Format 1 did not say when a frame was stored, so such a frame's days count from now.
+        for key, labels in self.labels.items():
+            if labels.times.stored is None:
+                self._label(labels, self._places[key], None)
+        return len(keys)
+
+    def _label(self, labels: Labels, place: Path | bytes, stored: float | None) -> None:
+        labels = replace(labels, times=replace(labels.times, stored=stored or time.time()))
+        if isinstance(place, Path):
+            write_atomically(place.with_suffix(".json"), _LABELS.dump_json(labels))
+        self.labels[labels.id.key], self._places[labels.id.key] = labels, place
 
     def _evict(self) -> None:
         while len(self.labels) > self._max_frames or sum(self._sizes.values()) > self._max_bytes:
             self._remove(self._victim(self.labels))
 
     def _remove(self, key: str) -> None:
-        path = self._paths.pop(key)
+        place = self._places.pop(key)
         del self.labels[key], self._sizes[key]
-        path.with_suffix(".json").unlink(missing_ok=True)
-        path.unlink(missing_ok=True)
+        if isinstance(place, Path):
+            place.unlink(missing_ok=True)
+            place.with_suffix(".json").unlink(missing_ok=True)

@@ -26,7 +26,14 @@ class Argument:
 
 # An empty default leaves the setting to the config file.
 ARGUMENTS = {
-    "image": Argument("image", "The camera's topic: Image or CompressedImage."),
+    "image": Argument(
+        "image",
+        "The camera's Image or CompressedImage topic. Several: `front=/a/image,rear=/b/image`.",
+    ),
+    "depth": Argument("", "A depth topic for each camera, registered to its colour. Turns 3D on."),
+    "camera_info": Argument(
+        "", "Each colour camera's CameraInfo. Default: the one beside `image`."
+    ),
     "source": Argument("", "A bag, video or image folder to play in place of a camera."),
     "topic": Argument("", "The image topic to read from a bag that has several."),
     "frames": Argument("", "The frames of the source to play, as a Python slice A:B."),
@@ -39,6 +46,7 @@ ARGUMENTS = {
     "learn": Argument("", "true (the default), or false to detect only.", _FLAG),
     "promote": Argument("", "auto (the default), or manual.", ("auto", "manual")),
     "role": Argument("all", "Which nodes run on this host.", ("all", "robot", "learner")),
+    "learner": Argument("", "With role:=robot, the namespace of a learner that robots share."),
     "rviz": Argument("false", "Open rviz2.", _FLAG),
     "namespace": Argument("slap", "The namespace of every node and topic."),
     "use_sim_time": Argument("false", "Follow /clock.", _FLAG),
@@ -54,6 +62,7 @@ class NodeKind:
 NODES = {
     "detector": NodeKind("robot", essential=True),
     "visualizer": NodeKind("robot"),
+    "localizer": NodeKind("robot"),
     "player": NodeKind("robot", essential=True),
     "pseudo_labeler": NodeKind("learner"),
     "augmenter": NodeKind("learner"),
@@ -61,11 +70,23 @@ NODES = {
 }
 
 
+# The parameters that say where a node works. All others are settings.
+PLACE_PARAMETERS = {
+    **{
+        name: ARGUMENTS[name] for name in ("workdir", "config", "source", "topic", "frames", "loop")
+    },
+    "cameras": Argument("", "The names of several cameras, with commas. Each prefixes its topics."),
+}
+# What the robots of a fleet share with their learner.
+_SHARED = ("samples", "get_model", "wanted_version", "training_status")
+_NAME = re.compile(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
+
+
 @dataclass(frozen=True)
 class Plan:
     nodes: dict[str, dict[str, str | bool | float]]  # each one's parameters
     namespace: str
-    image: str
+    remappings: dict[str, str]
     rviz: bool
     role: str
 
@@ -89,9 +110,13 @@ def make_plan(given: Mapping[str, str]) -> Plan:
             raise SlapError(f"Argument '{name}' is '{value}'; it must be {' or '.join(choices)}.")
         if value or name == "namespace":
             values[name] = value.lower() if choices else value
-    for name in ("namespace", "image"):
-        if not re.fullmatch(r"/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*)?/?", values[name], re.ASCII):
-            raise SlapError(f"Argument '{name}' is '{values[name]}', which is not a ROS name.")
+    namespace = _ros_name("namespace", "/" + values["namespace"].strip("/"))
+    cameras, remappings = _cameras(values)
+    if values["learner"]:
+        if values["role"] != "robot":
+            raise SlapError("Argument 'learner' goes with role:=robot.")
+        learner = _ros_name("learner", "/" + values["learner"].strip("/")).rstrip("/")
+        remappings |= {name: f"{learner}/{name}" for name in _SHARED}
 
     def chosen(*names: str) -> dict[str, str | bool | float]:
         return {
@@ -101,17 +126,58 @@ def make_plan(given: Mapping[str, str]) -> Plan:
         }
 
     shared = chosen("workdir", "config", "model", "student", "device", "learn", "promote")
-    shared |= chosen("use_sim_time")
+    shared |= chosen("use_sim_time") | ({"cameras": ",".join(cameras)} if cameras else {})
     if values["role"] != "all":  # then neither side has to make room for the other
         shared |= {"cpu_share": 1.0, "training.gpu_share": 1.0}
+    if values["role"] == "learner":
+        shared["budget.battery_topic"] = ""  # the robots' batteries are their own affair
     nodes = {
         name: shared | (chosen("source", "topic", "frames", "loop") if name == "player" else {})
         for name, kind in NODES.items()
         if values["role"] in ("all", kind.side)
         and (name != "player" or values["source"])
+        and (name != "localizer" or values["depth"])
         and (kind.side != "learner" or values["learn"] != "false")
     }
     if not nodes:
         raise SlapError("With role:=learner and learn:=false there is nothing to start.")
-    namespace, image = "/" + values["namespace"].strip("/"), values["image"].rstrip("/")
-    return Plan(nodes, namespace, image, values["rviz"] == "true", values["role"])
+    return Plan(nodes, namespace, remappings, values["rviz"] == "true", values["role"])
+
+
+def _ros_name(argument: str, name: str) -> str:
+    if name != "/" and not _NAME.fullmatch(name):
+        raise SlapError(f"Argument '{argument}' has '{name}', which is not a ROS name.")
+    return name
+
+
+def _cameras(values: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+    """The cameras' names, of which a single one needs none, and their topics' remappings."""
+
+    def listed(argument: str) -> list[str]:
+        return [part.strip().rstrip("/") for part in values[argument].split(",") if part.strip()]
+
+    entries = [entry.rpartition("=") for entry in listed("image")]
+    names = [
+        name.strip() or _folder(topic).strip("/") * (len(entries) > 1) for name, _, topic in entries
+    ]
+    topics = {"image": [topic.strip() for _, _, topic in entries], "depth": listed("depth")}
+    if len(set(names)) < len(names) or (len(names) > 1 and not all(names)):
+        raise SlapError("Give each camera a name, as in image:=front=/one/image,rear=/two/image.")
+    if values["source"] and len(names) > 1:
+        raise SlapError("A source stands in for one camera, and 'image' lists several.")
+    beside = [f"{_folder(topic)}camera_info" for topic in topics["image"]]
+    topics["camera_info"] = listed("camera_info") or beside * bool(topics["depth"])
+
+    remappings = {}
+    for argument, given in topics.items():
+        if given and len(given) != len(names):
+            raise SlapError(f"Argument '{argument}' must list one topic for each camera, in order.")
+        for name, topic in zip(names, given, strict=False):
+            prefix = _ros_name("image", name) + "/" if name else ""
+            remappings[prefix + argument] = _ros_name(argument, topic)
+    return [name for name in names if name], remappings
+
+
+def _folder(topic: str) -> str:
+    """Where a camera's other topics are, with its closing slash."""
+    return "".join(topic.strip().removesuffix("/compressed").rpartition("/")[:2])

@@ -1,7 +1,7 @@
 """What the stages tell each other. They share nothing else, so any can run on another host."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -30,12 +30,33 @@ class SampleId:
 
 
 @dataclass(frozen=True)
+class Times:
+    """In seconds. A frame from a work folder of format 1 has none of them."""
+
+    stamp: float | None = None  # the stream's clock
+    captured: float | None = None  # UTC, by the robot's clock
+    stored: float | None = field(default=None, compare=False)  # UTC, by the learner's
+
+
+@dataclass(frozen=True)
 class Sample:
     id: SampleId
     time: float  # the stream's clock, in seconds
     jpeg: bytes
     detections: list[Box]
     version: int
+    captured: float = 0.0  # UTC, by the robot's clock
+
+    @property
+    def times(self) -> Times:
+        return Times(self.time, self.captured)
+
+
+@dataclass(frozen=True)
+class Origin:
+    camera: str  # with its robot
+    stamp: float
+    captured: float
 
 
 @dataclass(frozen=True)
@@ -47,6 +68,13 @@ class Labels:
     block: str  # frames of one block of time are not independent
     boxes: list[Box]
     velocity: Velocity = (0.0, 0.0)
+    times: Times = Times()
+
+    @property
+    def origin(self) -> Origin | None:
+        if self.times.stamp is None or self.times.captured is None:
+            return None
+        return Origin(f"{self.id.robot} {self.id.camera}", self.times.stamp, self.times.captured)
 
 
 @dataclass(frozen=True)
@@ -61,6 +89,7 @@ class Batch:
     images: np.ndarray  # uint8, N x height x width x 3
     boxes: list[list[Box]]
     remaining: int  # batches that will follow even if no more frames are labelled
+    origins: list[Origin] = field(default_factory=list)  # of those frames that have times
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """`slap launch`: runs a launch plan as child processes, where there is no `ros2 launch`."""
 
+import ctypes
 import json
 import shutil
 import signal
@@ -7,29 +8,35 @@ import subprocess
 import sys
 import threading
 import time
-from functools import partial
 from pathlib import Path
 
 from slap_ros import SlapError
 from slap_ros.config import load_settings
-from slap_ros.launching import CANNOT_START, RESTART_SECONDS, Plan, make_plan
-from slap_ros.nodes.main import NODE_PARAMETERS
+from slap_ros.launching import CANNOT_START, PLACE_PARAMETERS, RESTART_SECONDS, Plan, make_plan
 
 GRACE_SECONDS = 10
+_PR_SET_PDEATHSIG = 1
 
 
 def command(plan: Plan, name: str) -> list[str]:
     words = [sys.executable, "-m", "slap_ros.nodes.main", name, "--ros-args"]
-    words += ["-r", f"__ns:={plan.namespace}", "-r", f"image:={plan.image}"]
+    for ours, theirs in {"__ns": plan.namespace, **plan.remappings}.items():
+        words += ["-r", f"{ours}:={theirs}"]
     for key, value in plan.nodes[name].items():
         words += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]  # JSON is valid YAML
     return words
 
 
 def _start(plan: Plan, name: str) -> subprocess.Popen[bytes]:
-    # Until a node has its own handler, Ctrl-C would end it with a traceback. We pass it on instead.
-    deaf = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
-    return subprocess.Popen(command(plan, name), preexec_fn=deaf)
+    prctl = ctypes.CDLL(None).prctl
+
+    def prepare() -> None:
+        # Until a node has its own handler, Ctrl-C would end it with a traceback. We pass it on.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        # If we are killed outright, no node is to stay behind and hold the work folder.
+        prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+    return subprocess.Popen(command(plan, name), preexec_fn=prepare)
 
 
 def launch(words: list[str]) -> int:
@@ -40,7 +47,9 @@ def launch(words: list[str]) -> int:
     # Every node checks its settings too, but here a fault is named once and at once.
     given = next(iter(plan.nodes.values()))
     config = Path(str(given["config"])) if "config" in given else None
-    load_settings(config, {key: given[key] for key in given.keys() - NODE_PARAMETERS})
+    load_settings(
+        config, {key: given[key] for key in given.keys() - {*PLACE_PARAMETERS, "use_sim_time"}}
+    )
     if plan.rviz and not shutil.which("rviz2"):
         raise SlapError("rviz:=true needs rviz2, which is not installed.")
 

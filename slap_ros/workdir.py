@@ -28,10 +28,11 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def open_atomically(path: Path) -> Iterator[BinaryIO]:
+def open_atomically(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """After a power cut, `path` holds either all that was written or what it held before."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
+        draft.touch(mode)
         with draft.open("wb") as file:
             yield file
         sync(draft)
@@ -41,8 +42,8 @@ def open_atomically(path: Path) -> Iterator[BinaryIO]:
     sync(path.parent)
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    with open_atomically(path) as file:
+def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
+    with open_atomically(path, mode) as file:
         file.write(data)
 
 
@@ -70,6 +71,8 @@ class Workdir:
         self.trainer = self.root / "trainer"
         self.training_frames = self.augmenter / "frames"
         self.held_out_frames = self.trainer / "held_out"
+        self.calibration_frames = self.trainer / "calibration"
+        self.report = self.root / "report.html"
         self.inbox = self.root / "inbox"
         found = read_json(self.root / MARKER, {"format": FORMAT})["format"]
         # Format 2 only adds to format 1, so the marker is all that a stage has to migrate.
@@ -88,14 +91,18 @@ class Workdir:
             raise SlapError(f"{self.root} is not a work folder: nothing has run in it.")
         return self
 
-    def claim(self, folder: Path) -> filelock.BaseFileLock:
-        """Lock a stage's subfolder. The lock ends with the process, however that ends."""
+    def claim(self, folder: Path, patience: float = 3) -> filelock.BaseFileLock:
+        """Lock a stage's subfolder. The lock ends with the process, however that ends.
+
+        A command may be standing in for the stage, so it is waited for, for `patience` seconds.
+        """
         try:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             folder.mkdir(mode=0o700, exist_ok=True)
             if not (self.exists and self._is_current):
                 write_json(self.root / MARKER, {"format": FORMAT})
-            lock = filelock.FileLock(folder / ".lock", timeout=0, thread_local=False)
+                self._is_current = True
+            lock = filelock.FileLock(folder / ".lock", timeout=patience, thread_local=False)
             lock.acquire()
         except filelock.Timeout as error:
             raise BusyError(
@@ -103,6 +110,7 @@ class Workdir:
             ) from error
         except OSError as error:
             raise SlapError(f"Cannot write to the work folder {self.root}: {error}") from error
-        for draft in folder.rglob(".*.tmp"):
+        report = self.root.glob(f".{self.report.name}.*.tmp") if folder == self.trainer else ()
+        for draft in (*folder.rglob(".*.tmp"), *report):
             draft.unlink()
         return lock

@@ -23,22 +23,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 def toy_values(tmp_path_factory):
     weights = tmp_path_factory.mktemp("toy") / "toy.pt"
     toy.pretrain(weights)
-    return {
-        "model": f"python:toy.Toy:{weights}",
-        "engine": "torch",
-        "device": "cpu",
-        "input_size": 80,
-        "threshold": 0.5,
-        "labeling.teacher_size": 220,
-        "labeling.positive_score": 0.6,
-        "labeling.stretch_seconds": 0.2,
-        "labeling.block_seconds": 2,
-        "training.batch_size": 4,
-        "training.views_per_frame": 12,
-        "training.learning_rate": 0.003,
-        "training.average": 0.9,
-        "gate.every_steps": 60,
-    }
+    return toy.settings(weights)
 
 
 @pytest.fixture
@@ -49,6 +34,15 @@ def settings_with(toy_values):
 @pytest.fixture
 def workdir(tmp_path):
     return Workdir(tmp_path / "work")
+
+
+@pytest.fixture
+def rig(tmp_path, toy_values):
+    from ros import Rig
+
+    rig = Rig(tmp_path, toy_values)
+    yield rig
+    rig.close()
 
 
 @pytest.fixture(scope="session")

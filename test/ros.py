@@ -1,5 +1,6 @@
 """Real nodes in real processes, on a ROS domain of their own."""
 
+import contextlib
 import itertools
 import os
 import signal
@@ -8,8 +9,10 @@ import sys
 import threading
 import time
 from array import array
+from pathlib import Path
 
 import rclpy
+import toy
 import yaml
 from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import Image
@@ -35,12 +38,37 @@ def image_message(image, index):
     return message
 
 
+def start_camera(rig, topic="image", **world):
+    publisher, indices = rig.node.create_publisher(Image, topic, 5), itertools.count()
+
+    def publish():
+        index = next(indices)
+        publisher.publish(image_message(toy.scene(index, **world)[0], index))
+
+    rig.repeat(publish, 0.05)
+
+
+def node_pids(launch):
+    pids = {}
+    for pid in Path(f"/proc/{launch.pid}/task/{launch.pid}/children").read_text().split():
+        with contextlib.suppress(OSError, IndexError):  # it is just ending
+            words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+            if words[2] == "slap_ros.nodes.main":
+                pids[words[3]] = int(pid)
+    return pids
+
+
+def await_more(heard, count=5):
+    before = len(heard)
+    wait_for(lambda: len(heard) >= before + count)
+
+
 class Rig:
     """The test's own node, and the processes that it talks to."""
 
     def __init__(self, folder, values, quiet=False):
         self.folder, self.values, self._quiet = folder, values, quiet
-        self._processes = []
+        self._processes, self._clients = [], {}
         self._stop = threading.Event()
         self._context = rclpy.Context()
         os.environ.update(
@@ -63,16 +91,20 @@ class Rig:
         self._threads.append(threading.Thread(target=loop))
         self._threads[-1].start()
 
-    def launch(self, *arguments, workdir="work", settings=()):
+    def launch(self, *arguments, workdir="work", settings=(), inside=()):
+        """`inside` is a command that runs the rest of its line."""
         config = self.folder / f"config{len(self._processes)}.yaml"
         config.write_text(yaml.safe_dump(self.values | dict(settings)))
         words = [f"workdir:={self.folder / workdir}", f"config:={config}", *arguments]
-        return self.start("slap_ros", "launch", *words)
+        return self.start("slap_ros", "launch", *words, inside=inside)
 
-    def start(self, *words):
+    def start(self, *words, inside=()):
         with (self.folder / "log").open("ab") as log:
             process = subprocess.Popen(
-                [sys.executable, "-m", *words], stdout=log, stderr=log, start_new_session=True
+                [*inside, sys.executable, "-m", *words],
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
         self._processes.append(process)
         return process
@@ -87,10 +119,11 @@ class Rig:
         return heard
 
     def call(self, kind, service, **fields):
-        client = self.node.create_client(kind, service)
+        client = self._clients.get(service) or self.node.create_client(kind, service)
         assert client.wait_for_service(60)
         future = client.call_async(kind.Request(**fields))
         wait_for(future.done)
+        self._clients[service] = client
         return future.result()
 
     def close(self):

@@ -92,6 +92,16 @@ def test_roles_and_sources_choose_the_nodes():
     assert nodes(role="robot", source="a.mp4") == robot | {"player"}
 
 
+def test_several_cameras_get_names_and_each_its_depth_and_calibration():
+    plan = make_plan({"image": "/a/rgb/image/compressed, rear=/b/image", "depth": "/a/d,/b/d"})
+    assert plan.nodes["localizer"]["cameras"] == "a/rgb,rear"
+    assert plan.remappings == {
+        **{"a/rgb/image": "/a/rgb/image/compressed", "rear/image": "/b/image"},
+        **{"a/rgb/depth": "/a/d", "rear/depth": "/b/d"},
+        **{"a/rgb/camera_info": "/a/rgb/camera_info", "rear/camera_info": "/b/camera_info"},
+    }
+
+
 def test_an_argument_that_is_not_given_leaves_its_setting_to_the_config_file():
     assert {"model", "device", "learn", "promote"}.isdisjoint(make_plan({}).nodes["detector"])
 
@@ -111,6 +121,9 @@ def test_a_learner_that_cannot_start_does_not_take_detection_with_it():
         ("loop=true", "NAME:=VALUE"),
         ("device:=gpu", "'device' is 'gpu'"),
         ("namespace:=my robot", "not a ROS name"),
+        ("image:=/cam/left,/cam/right", "Give each camera a name"),
+        ("depth:=/a,/b", "one topic for each camera"),
+        ("learner:=fleet", "role:=robot"),
         ("config:=/no/such.yaml", "/no/such.yaml"),
     ],
 )

@@ -106,6 +106,16 @@ def test_optical_flow_recovers_a_pan():
     assert (abs(x), y) == pytest.approx((4 / 128 / 0.25, 0), abs=0.01)
 
 
+def test_a_weak_box_keeps_a_track_but_neither_starts_one_nor_takes_it_from_a_sure_box():
+    tracker = Tracker()
+    weak, sure = replace(at(10), score=0.4), replace(at(12), score=0.9)
+    assert tracker.update([weak], 0.7) == []
+    assert [box.track for box in tracker.update([sure], 0.7)] == [1]
+    for _ in range(10):
+        assert [box.track for box in tracker.update([weak], 0.7)] == [1]
+    assert tracker.update([weak, sure], 0.7) == [replace(sure, track=1)]
+
+
 def test_a_track_keeps_its_id_through_a_miss_and_no_two_objects_share_one():
     tracker = Tracker()
     frames = [[at(12 * i), at(300 - 12 * i), at(12 * i, name="cone")] for i in range(8)]

@@ -35,3 +35,16 @@ def test_no_node_imports_torch_before_it_has_set_its_priority():
 
 def test_every_node_has_an_executable():
     assert {path.name for path in (ROOT / "scripts").iterdir()} == set(NODES)
+
+
+def test_nothing_in_the_source_unpickles():
+    """The one exception reads a file that the settings name, and only its tensors."""
+    loaders = re.compile(
+        r"(pickle|marshal)\.loads?\(|torch\.load\(.*|allow_pickle|yaml\.unsafe|\beval\(\w"
+    )
+    found = [
+        m[0]
+        for path in (ROOT / "slap_ros").rglob("*.py")
+        for m in loaders.finditer(path.read_text())
+    ]
+    assert found == ['torch.load(path, "cpu", weights_only=True)']

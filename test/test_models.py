@@ -116,6 +116,14 @@ def test_the_box_correction_recovers_a_bias_and_applies_to_its_own_shape_only():
     assert np.array_equal(predictor.run(np.zeros((128, 128, 3), np.uint8))[0], found)
 
 
+def test_boxes_on_one_object_are_averaged_by_score_and_other_classes_are_left_out():
+    boxes = np.float32([[0.1, 0.1, 0.5, 0.5], [0.12, 0.1, 0.52, 0.5], [0.1, 0.14, 0.5, 0.54]])
+    scores = np.float32([[0.8, 0], [0.8, 0], [0, 0.6]])
+    predictor = Predictor(None, {0: "a", 1: "b"}, frozenset("ab"), 64, {}, 0.6, merge_from=0.7)
+    found = predictor.decode(np.zeros((100, 100, 3)), boxes, scores)
+    assert np.allclose([box.xyxy for box in found], [(11, 10, 51, 50), (10, 14, 50, 54)])
+
+
 def test_a_lens_cap_is_blank_but_a_dark_street_or_one_lamp_is_not(street):
     capped = np.random.default_rng(0).poisson(6, street.shape).astype(np.uint8)
     assert is_blank(capped)

@@ -11,7 +11,7 @@ import pytest
 import toy
 from nav_msgs.msg import Odometry
 from rclpy.qos import qos_profile_sensor_data
-from ros import Rig, image_message, wait_for
+from ros import await_more, image_message, node_pids, start_camera, wait_for
 from sensor_msgs.msg import CompressedImage, Image
 from slap_msgs.msg import PseudoLabels, Sample, TrainingStatus
 from slap_msgs.srv import UpdateModel
@@ -24,29 +24,6 @@ from slap_ros.detection.records import ServingState
 from slap_ros.images import to_jpeg
 from slap_ros.nodes.base import latched
 from slap_ros.nodes.convert import detections_in
-
-
-@pytest.fixture
-def rig(tmp_path, toy_values):
-    rig = Rig(tmp_path, toy_values)
-    yield rig
-    rig.close()
-
-
-def start_camera(rig, topic="image"):
-    publisher, indices = rig.node.create_publisher(Image, topic, 5), itertools.count()
-    rig.repeat(lambda: publisher.publish(image_message(toy.scene(i := next(indices))[0], i)), 0.05)
-
-
-def node_pids(launch):
-    children = Path(f"/proc/{launch.pid}/task/{launch.pid}/children").read_text().split()
-    commands = {pid: Path(f"/proc/{pid}/cmdline").read_text().split("\0") for pid in children}
-    return {words[3]: int(pid) for pid, words in commands.items() if len(words) > 3}
-
-
-def await_more(heard, count=5):
-    before = len(heard)
-    wait_for(lambda: len(heard) >= before + count)
 
 
 def test_four_processes_promote_a_version_while_detections_go_on(rig):

@@ -105,6 +105,19 @@ def test_a_folder_that_holds_a_run_needs_resume(replay, learnt, clip, capsys):
     assert after["decisions"][: len(before["decisions"])] == before["decisions"]
 
 
+def test_frames_that_an_earlier_call_learnt_are_not_scored_as_unseen(
+    replay, learnt, clip, labels_file
+):
+    assert replay(learnt, clip, "--resume", "--frames", "100:105", "--labels", labels_file) == 0
+    assert metrics(learnt)["true_ap"]["frames"] == 25
+
+
+def test_the_report_can_be_on_another_recording(replay, workdir, clip, labels_file, tmp_path):
+    other = toy.write_frames(tmp_path / "other", range(200, 203))
+    assert replay(workdir, other, "--eval-source", clip, "--labels", labels_file) == 0
+    assert (metrics(workdir)["true_ap"]["frames"], metrics(workdir)["agreement_frames"]) == (130, 8)
+
+
 def test_an_interrupted_replay_resumes_where_it_stopped(replay, workdir, clip, monkeypatch):
     def interrupt(bar):
         seen.append(bar)

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from types import SimpleNamespace
 
@@ -6,70 +7,18 @@ import cv2
 import numpy as np
 import pytest
 import toy
+from cameras import ENCODINGS, compressed, raw
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from slap_ros import SlapError
+from slap_ros.boxes import class_iou
+from slap_ros.detection.offline import stored_predictor
 from slap_ros.sources.decode import DecodeError, decode_message
 from slap_ros.sources.labelled import read_labelled
 from slap_ros.sources.opening import open_source
 
 RGB = toy.scene(0)[0]
-
-
-def raw(pixels, encoding, pad=0, big=False, **changes):
-    rows = pixels.astype(pixels.dtype.newbyteorder(">" if big else "<")).view(np.uint8)
-    rows = np.pad(rows.reshape(len(pixels), -1), ((0, 0), (0, pad)))
-    fields = {"height": len(pixels), "width": pixels.shape[1], "step": rows.shape[1]}
-    fields |= {"encoding": encoding, "is_bigendian": big, "data": rows.ravel()}
-    return SimpleNamespace(**fields | changes)
-
-
-def compressed(suffix, form):
-    return SimpleNamespace(format=form, data=cv2.imencode(suffix, RGB[..., ::-1])[1].ravel())
-
-
-@pytest.mark.parametrize(
-    "message",
-    [
-        raw(RGB, "rgb8"),
-        raw(RGB, "rgb8", pad=5),
-        raw(RGB[..., ::-1].copy(), "bgr8"),
-        raw(RGB[..., ::-1].copy(), "8UC3"),
-        raw(cv2.cvtColor(RGB, cv2.COLOR_RGB2BGRA), "bgra8"),
-        raw(RGB.astype(np.uint16) << 8, "rgb16", big=True),
-        raw(RGB.astype(np.uint16) << 4, "rgb16"),
-        compressed(".png", "rgb8; png compressed bgr8"),
-    ],
-)
-def test_lossless_encodings_give_the_same_pixels(message):
-    assert np.array_equal(decode_message(message), RGB)
-
-
-def nv12():
-    planes = cv2.cvtColor(RGB, cv2.COLOR_RGB2YUV_I420)
-    chroma = planes[toy.HEIGHT :].reshape(2, -1).T.reshape(-1, toy.WIDTH)
-    return raw(np.vstack([planes[: toy.HEIGHT], chroma]), "nv12", height=toy.HEIGHT)
-
-
-def bayer():
-    mosaic = RGB[..., 1].copy()
-    mosaic[::2, ::2], mosaic[1::2, 1::2] = RGB[::2, ::2, 0], RGB[1::2, 1::2, 2]
-    return raw(mosaic, "bayer_rggb8")
-
-
-@pytest.mark.parametrize(
-    "message",
-    [
-        compressed(".jpg", "jpeg"),
-        raw(cv2.cvtColor(RGB, cv2.COLOR_RGB2YUV_UYVY), "yuv422"),
-        nv12(),
-        bayer(),
-    ],
-)
-def test_lossy_encodings_keep_the_colours(message):
-    x, y = (int(value) + 10 for value in toy.scene(0)[1][0].xyxy[:2])
-    assert np.allclose(decode_message(message)[y, x], toy.COLOURS["person"], atol=10)
 
 
 @pytest.mark.parametrize(
@@ -81,11 +30,52 @@ def test_lossy_encodings_keep_the_colours(message):
         (raw(RGB, "h264"), "'h264'"),
         (raw(np.ones((4, 4), np.float32), "32FC1"), "float32"),
         (SimpleNamespace(format="jpeg", data=b""), "not a JPEG"),
-        (compressed(".png", "16UC1; compressedDepth"), "depth"),
+        (compressed(RGB, ".png", "16UC1; compressedDepth"), "depth"),
     ],
 )
 def test_a_frame_that_cannot_be_decoded_says_why(message, cause):
     with pytest.raises(DecodeError, match=cause):
+        decode_message(message)
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+def test_one_scene_gives_the_same_detections_in_every_encoding(finished_run, name):
+    predictor, (message, shown, lossless) = stored_predictor(finished_run)[1], ENCODINGS[name]
+    image = decode_message(message)
+    if lossless:
+        assert np.array_equal(image, shown)
+    assert np.median(np.abs(image.astype(int) - shown)) <= 3
+    for box in toy.scene(0)[1]:
+        x, y = (int(value) + 10 for value in box.xyxy[:2])
+        assert np.allclose(image[y, x], shown[y, x], atol=12)
+    expected, found = predictor.detect(shown, 0.5), predictor.detect(image, 0.5)
+    assert len(found) == len(expected)
+    assert (class_iou(expected, found).max(1, initial=0) > 0.7).all()
+
+
+def test_a_bag_decodes_every_encoding_as_the_live_node_does(tmp_path):
+    store, writer = get_typestore(Stores.ROS2_JAZZY), rosbag2.Writer(tmp_path / "bag", version=9)
+    header = store.types["std_msgs/msg/Header"](
+        store.types["builtin_interfaces/msg/Time"](0, 0), ""
+    )
+    with writer:
+        for number, (message, *_) in enumerate(ENCODINGS.values()):
+            kind = "sensor_msgs/msg/" + (
+                "CompressedImage" if hasattr(message, "format") else "Image"
+            )
+            link = writer.add_connection(f"/t{number}", kind, typestore=store)
+            writer.write(
+                link, 1, store.serialize_cdr(store.types[kind](header, **vars(message)), kind)
+            )
+    for number, (message, *_) in enumerate(ENCODINGS.values()):
+        (image,) = (frame.decode() for frame in open_source(tmp_path / "bag", f"t{number}"))
+        assert np.array_equal(image, decode_message(message))
+
+
+def test_a_compressed_image_over_8k_is_refused_by_its_header(monkeypatch):
+    message = compressed(np.zeros((6000, 8000), np.uint8), ".png", "png")
+    monkeypatch.setattr(cv2, "imdecode", None)
+    with pytest.raises(DecodeError, match="8000x6000"):
         decode_message(message)
 
 
@@ -175,6 +165,33 @@ def test_every_kind_of_recording_gives_the_same_frames_at_the_same_positions(tmp
     frames = {frame.position: frame.decode() for frame in source}
     assert list(frames) == list(range(3, 12))
     assert all(np.array_equal(image, toy.scene(at - 1)[0]) for at, image in frames.items())
+
+
+def small_chunks(path, indices, compression):
+    writer = rosbag1.Writer(path.with_suffix(".bag"))
+    writer.set_compression(rosbag1.Writer.CompressionFormat[compression])
+    writer.chunk_threshold = 200_000
+    write_bag(writer, indices)
+    return path.with_suffix(".bag")
+
+
+CUT_OFF = {
+    **{kind: RECORDINGS[kind] for kind in ("mcap", "db3", "bare mcap", "bare db3", "ros1")},
+    "mcap, zstd": lambda *where: ros2_bag(*where, "MCAP", "STORAGE"),
+    "ros1, lz4": lambda *where: small_chunks(*where, "LZ4"),
+    "ros1, bz2": lambda *where: small_chunks(*where, "BZ2"),
+}
+
+
+@pytest.mark.parametrize("kind", CUT_OFF)
+def test_a_truncated_bag_gives_what_can_be_read_and_says_so(tmp_path, caplog, kind):
+    bag = CUT_OFF[kind](tmp_path / "clip", range(20))
+    file = max(bag.iterdir(), key=lambda path: path.stat().st_size) if bag.is_dir() else bag
+    os.truncate(file, file.stat().st_size * 6 // 10)
+    frames = {frame.position: frame.decode() for frame in open_source(bag)}
+    assert 8 <= len(frames) <= 12
+    assert all(np.array_equal(image, toy.scene(at - 1)[0]) for at, image in frames.items())
+    assert "is truncated" in caplog.text
 
 
 def test_a_bag_gives_its_stamps_and_the_latest_turning_rates(tmp_path):

@@ -34,10 +34,27 @@ def serve(settings_with):
     )
 
 
-def test_a_version_crosses_in_chunks_and_a_broken_transfer_leaves_nothing(
+def test_a_broken_transfer_goes_on_from_where_it_stopped(finished_run, tmp_path, monkeypatch):
+    def read(number, name, offset):
+        offsets.append(offset)
+        if len(offsets) == 6:
+            raise VersionError("The link is down.")
+        return theirs.read_chunk(number, name, offset)
+
+    monkeypatch.setattr(store_module, "CHUNK", 5000)
+    theirs, ours, offsets = ModelStore(finished_run.trainer), ModelStore(tmp_path), []
+    with pytest.raises(VersionError, match="down"):
+        ours.fetch(1, read)
+    assert ours.numbers() == []
+    ours.sweep()  # as at a restart
+    assert ours.fetch(1, read).manifest == theirs.manifest(1)
+    assert offsets[5:8] == [20_000, 0, 20_000]  # the manifest is read again, and nothing else
+
+
+def test_a_version_crosses_in_chunks_and_a_garbled_transfer_leaves_nothing(
     finished_run, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(store_module, "CHUNK", 2000)
+    monkeypatch.setattr(store_module, "CHUNK", 4000)
     theirs, ours = ModelStore(finished_run.trainer), ModelStore(tmp_path)
     with pytest.raises(VersionError, match="checksum"):
         ours.fetch(1, lambda n, name, at: theirs.read_chunk(n, name, at) if at < 5000 else b"")
@@ -119,7 +136,7 @@ def test_with_manual_promotion_only_a_person_changes_the_version(toy_values, wor
 def test_junk_in_the_inbox_does_not_stop_the_detector(serve, learnt, caplog):
     learnt.inbox.mkdir()
     pin_request(learnt).write_text("use 3")
-    serve(learnt, learnt.trainer).poll_inbox()
+    serve(learnt, learnt.trainer).poll()
     assert "Dropping" in caplog.text
     assert not pin_request(learnt).exists()
 

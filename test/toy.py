@@ -4,6 +4,9 @@ The world has red and green squares on grey. The detector is pretrained on large
 it fails on the world's small ones, except as a teacher, whose larger input makes them large.
 """
 
+import os
+from pathlib import Path
+
 import cv2
 import numpy as np
 import torch
@@ -67,6 +70,23 @@ class Toy:
 
 class Foreign(Toy):
     classes = FOREIGN_CLASSES
+
+
+class Greedy(Toy):
+    """Runs out of GPU memory for as long as the file that $FULL_GPU names exists."""
+
+    def losses(self, *arguments):
+        if Path(os.environ["FULL_GPU"]).exists():
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return super().losses(*arguments)
+
+
+class Heavy(Toy):
+    """Has 60 MB of weights, so that sending a version takes a while."""
+
+    def __init__(self, weights):
+        super().__init__(weights)
+        self.network.register_buffer("ballast", torch.zeros(15_000_000))
 
 
 def _loss(boxes, centres, logits, target, taught):
@@ -135,3 +155,22 @@ def pretrain(path):
         optimizer.step()
         schedule.step()
     torch.save(toy.network.state_dict(), path)
+
+
+def settings(weights):
+    return {
+        "model": f"python:toy.Toy:{weights}",
+        "engine": "torch",
+        "device": "cpu",
+        "input_size": 80,
+        "threshold": 0.5,
+        "labeling.teacher_size": 220,
+        "labeling.positive_score": 0.6,
+        "labeling.stretch_seconds": 0.2,
+        "labeling.block_seconds": 2,
+        "training.batch_size": 4,
+        "training.views_per_frame": 12,
+        "training.learning_rate": 0.003,
+        "training.average": 0.9,
+        "gate.every_steps": 60,
+    }

@@ -4,4 +4,6 @@ bool held_out
 string block  # frames of one block of time are not independent
 Box[] boxes
 float32[2] velocity  # of the picture, in widths per second
+float64 time  # as in its Sample
+float64 captured
 uint8[] jpeg

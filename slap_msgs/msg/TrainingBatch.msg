@@ -4,3 +4,4 @@ uint32 width
 uint8[] images  # RGB, one image after another
 BoxList[] labels
 uint32 remaining  # batches that will follow even if no more frames are labelled
+Origin[] origins  # for the record of what a version was trained on

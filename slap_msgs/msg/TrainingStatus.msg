@@ -1,4 +1,4 @@
-string state  # starting, training, resting, or "waiting for ..."
+string state  # starting, training, resting, "waiting for ..." or "paused: ..."
 uint64 steps
 uint32 steps_to_go  # that the frames labelled so far have earned
 float32 loss

@@ -7,6 +7,7 @@ import numpy as np
 
 from slap_ros.boxes import Box, positives
 from slap_ros.config import Augmentation
+from slap_ros.forgetting import Doomed
 from slap_ros.frames import FrameStore
 from slap_ros.images import shrink
 from slap_ros.messages import Labels
@@ -15,12 +16,20 @@ DECODED_BYTES = 100e6
 
 
 class ReplayMemory:
-    def __init__(self, folder: Path, settings: Augmentation, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        settings: Augmentation,
+        rng: np.random.Generator,
+        in_memory: bool = False,
+    ) -> None:
         self._rng = rng
         self._decoded: dict[str, tuple[np.ndarray, float, float]] = {}
         self._uses: Counter[str] = Counter()
         self._losses: dict[str, float] = {}
-        self.store = FrameStore(folder, settings.max_frames, settings.max_megabytes, self._victim)
+        self.store = FrameStore(
+            folder, settings.max_frames, settings.max_megabytes, self._victim, in_memory
+        )
 
     def draw(self) -> str:
         """Frames that were used least, and that the student got most wrong, are likeliest."""
@@ -47,6 +56,11 @@ class ReplayMemory:
         if len(self._decoded) * kept[0].nbytes > DECODED_BYTES:
             del self._decoded[next(iter(self._decoded))]
         return kept[0], [box.moved(*kept[1:]) for box in self.store.labels[key].boxes]
+
+    def erase(self, doomed: Doomed) -> int:
+        if count := self.store.erase(doomed):
+            self._decoded.clear()
+        return count
 
     def note_loss(self, key: str, loss: float) -> None:
         if key in self.store.labels and np.isfinite(loss):

@@ -13,8 +13,9 @@ from slap_ros.augmentation.memory import ReplayMemory
 from slap_ros.augmentation.plan import draw_plan
 from slap_ros.boxes import Box, positives
 from slap_ros.config import Settings
+from slap_ros.forgetting import Keeper
 from slap_ros.images import fitted
-from slap_ros.messages import Batch, Feedback, LabelledFrame, Velocity
+from slap_ros.messages import Batch, Feedback, LabelledFrame, Origin, Velocity
 from slap_ros.models.devices import pick_device
 from slap_ros.sources.labelled import read_labelled
 from slap_ros.workdir import Workdir, read_json, write_json
@@ -31,6 +32,7 @@ class _Drawn:
     image: np.ndarray
     boxes: list[Box]
     velocity: Velocity = (0.0, 0.0)
+    origin: Origin | None = None
 
 
 class AugmenterStage:
@@ -45,12 +47,18 @@ class AugmenterStage:
         self._rng = np.random.default_rng([settings.seed, self._batches])
         self._device = pick_device(settings)
         self._effects = Effects(int(self._rng.integers(2**31)), self._device)
-        self.memory = ReplayMemory(workdir.training_frames, settings.augmentation, self._rng)
+        self.memory = ReplayMemory(
+            workdir.training_frames, settings.augmentation, self._rng, settings.privacy.in_memory
+        )
+        self.keeper = Keeper(
+            workdir, workdir.augmenter, settings.privacy.keep_days, self.memory.erase
+        )
         own = settings.training.labelled_data
         self._own = read_labelled(Path(own)) if own else []
 
     def add(self, frame: LabelledFrame) -> None:
-        if frame.labels.split == "train" and self.memory.store.add(frame):
+        wanted = frame.labels.split == "train" and self.keeper.admits(frame.labels.times)
+        if wanted and self.memory.store.add(frame):
             each = self._settings.training.views_per_frame
             self._views = min(self._views + each, each * len(self.memory.store.labels))
             self._save()
@@ -89,7 +97,8 @@ class AugmenterStage:
             side,
         )
         keys, boxes = [one.key for one in drawn], [view.boxes for view in views]
-        return Batch(keys, to_images(hard), boxes, remaining=self._views // size)
+        origins = [one.origin for one in drawn if one.origin]
+        return Batch(keys, to_images(hard), boxes, self._views // size, origins)
 
     def close(self) -> None:
         self._save()
@@ -113,7 +122,8 @@ class AugmenterStage:
                 example = self._own[self._rng.integers(len(self._own))]
                 own.append(_Drawn("user", *example.load()))
             elif frame := self.memory.recall(key := self.memory.draw(), longest):
-                stored.append(_Drawn(key, *frame, store.labels[key].velocity))
+                labels = store.labels[key]
+                stored.append(_Drawn(key, *frame, labels.velocity, labels.origin))
         return stored + own
 
     def _save(self) -> None:

@@ -6,7 +6,7 @@ class StreamClock:
     times. While they stand still, as when they are all 0, it follows the frames' arrival."""
 
     def __init__(self, sample_rate: float) -> None:
-        self.time = 0.0
+        self.time = self.stamp = 0.0
         self._period = 0.99 / sample_rate  # 30 fps stamps rounded down must still make 5 a second
         self._last: tuple[float, float] | None = None
         self._sampled: float | None = None
@@ -16,7 +16,7 @@ class StreamClock:
             self.time = stamp
         else:
             self.time += arrival - self._last[1]
-        self._last = stamp, arrival
+        self._last, self.stamp = (stamp, arrival), stamp
 
     def take_sample(self) -> bool:
         """Whether a sample is due now. If so, it counts as taken."""

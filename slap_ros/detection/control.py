@@ -32,7 +32,7 @@ def list_versions(workdir: Workdir) -> str:
         return "available" if number in kept else "deleted"
 
     rows = [[0, status(0, ""), "", 0, "the pretrained model"]]
-    for one in journal.read(decision_log(workdir)):
+    for one in journal.entries(decision_log(workdir)):
         number = one["version"]
         rows.append(
             [number, status(number, one["outcome"]), one["time"], one["step"], one["reason"]]
@@ -51,12 +51,12 @@ def use_version(workdir: Workdir, choice: str) -> str:
     workdir.inbox.mkdir(exist_ok=True)
     write_json(pin_request(workdir), request.model_dump())
     with suppress(BusyError):  # then the running detector will find the request
-        workdir.claim(workdir.detector).release()
+        workdir.claim(workdir.detector, patience=0).release()
         _apply_here(workdir)
 
     deadline = time.monotonic() + ANSWER_SECONDS
     while time.monotonic() < deadline:
-        for entry in journal.read(serving_log(workdir)):
+        for entry in journal.entries(serving_log(workdir)):
             if entry.get("request") == request.id:
                 if not entry["success"]:
                     raise SlapError(entry["cause"])
@@ -71,4 +71,4 @@ def _apply_here(workdir: Workdir) -> None:
 
     read_chunk = ModelStore(workdir.trainer).read_chunk
     with closing(ModelServer(stored_settings(workdir), workdir, read_chunk)) as server:
-        server.poll_inbox()
+        server.poll()

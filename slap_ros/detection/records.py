@@ -16,6 +16,7 @@ class ServingState:
     )  # latest first: the order to fall back in
     wanted: int = 0  # what serves when nothing is pinned
     pinned: int | None = None
+    learning: bool = True  # as `enable_learning` last set it
 
     @property
     def version(self) -> int:

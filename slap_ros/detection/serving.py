@@ -2,39 +2,24 @@
 
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
-from slap_ros import SlapError, journal
-from slap_ros.config import Settings
-from slap_ros.detection.records import (
-    PinRequest,
-    ServingState,
-    pin_request,
-    serving_log,
-    store_settings,
-)
+from slap_ros import SlapError
+from slap_ros.config import Settings, build_settings
+from slap_ros.detection.history import History, if_the_disk_allows
+from slap_ros.detection.records import PinRequest, ServingState, pin_request, store_settings
 from slap_ros.models.predictor import Predictor
-from slap_ros.models.store import (
-    FLOAT,
-    INT8,
-    MANIFEST,
-    WEIGHTS,
-    Manifest,
-    ModelStore,
-    ReadChunk,
-    Version,
-    VersionError,
-    parse_manifest,
-)
-from slap_ros.models.versions import load_predictor, version_zero
+from slap_ros.models.store import Manifest, ModelStore, ReadChunk, Version, VersionError
+from slap_ros.models.versions import fetch_zero, load_predictor, version_zero, wanted_of
 from slap_ros.workdir import Workdir
 
 log = logging.getLogger(__name__)
+RECENT = 2  # versions that are spared for having served last, besides the serving one
 
 
 @dataclass(frozen=True)
@@ -44,101 +29,131 @@ class Serving:
 
 
 class ModelServer:
-    """`current` is replaced in one assignment, so a frame that has read it is never disturbed."""
+    """`current` is replaced in one assignment, so a frame that has read it is never disturbed.
 
-    def __init__(self, settings: Settings, workdir: Workdir, read_chunk: ReadChunk) -> None:
-        self._settings, self._workdir, self._read_chunk = settings, workdir, read_chunk
+    One thread changes versions and calls `poll`. Any other may call `change` and `allow_learning`.
+    """
+
+    current: Serving
+
+    def __init__(
+        self,
+        settings: Settings,
+        workdir: Workdir,
+        read_chunk: ReadChunk,
+        ros_time: Callable[[], float | None] = lambda: None,
+    ) -> None:
+        self.settings, self._workdir, self._read_chunk = settings, workdir, read_chunk
         self._claim = workdir.claim(workdir.detector)
-        self._changing = threading.Lock()
+        self._assigning, self._saving = threading.Lock(), threading.Lock()
         self._store = ModelStore(workdir.detector)
+        self.history = History(workdir, ros_time)
         self.warm_up_shape: tuple[int, ...] = (480, 640, 3)
+        self.trouble = ""  # with the last change of version
         self.zero = version_zero(self._store, settings)
-        with _if_the_disk_allows():
+        with if_the_disk_allows():
             store_settings(workdir, settings)
         self.state = ServingState.read(workdir)
-        self.current = self._last_good()
-        self._record(self.current.manifest, "start")
+        self._serve(self._last_good(), "start")
 
-    def update(self, number: int) -> tuple[bool, str]:
+    def update(self, number: int, cause: str = "update_model") -> tuple[bool, str]:
         """Serve a version on request. Returns once it serves or has been refused."""
-        with self._changing:
-            if self.state.pinned not in (None, number):
-                return False, f"Version {self.state.pinned} is pinned."
-            success, message = self._swap(number, "update_model")
-            if success:
-                self.state.wanted = number
-                self._save()
-            return success, message
-
-    def want(self, number: int) -> bool:
-        """Serve the trainer's choice, or keep it for when the pin is lifted. False if it fails."""
-        with self._changing:
-            changed, self.state.wanted = number != self.state.wanted, number
-            if changed:
-                self._save()
-        # Version 0 is asked for again when the trainer has made its INT8 artefact.
-        if self.state.pinned is not None or number == self.current.manifest.version != 0:
-            return True
-        return self.update(number)[0]
-
-    def poll_inbox(self) -> None:
-        """Carry out a waiting `slap models --use`, and log how that went."""
-        path = pin_request(self._workdir)
-        try:
-            text = path.read_bytes()
-            request = PinRequest.model_validate_json(text)
-        except FileNotFoundError:
-            return
-        except ValidationError:
-            log.warning("Dropping %s: `slap models --use` did not write it.", path)
-            path.unlink()
-            return
-        pin = request.version
-        with self._changing:
-            cause = "pin lifted" if pin is None else "pinned"
-            success, message = self._swap(self.state.wanted if pin is None else pin, cause)
-            if success or pin is None:
-                self.state.pinned = pin
-                if self._settings.promote == "manual":  # then lifting a pin changes nothing
-                    self.state.wanted = self.current.manifest.version
-                self._save()
-            self._log(event="answer", request=request.id, success=success, cause=message)
-        if path.read_bytes() == text:  # else a newer request has come
-            path.unlink()
-
-    def close(self) -> None:
-        self._claim.release()
-
-    def _swap(self, number: int, cause: str) -> tuple[bool, str]:
-        before = self.current.manifest.version
-        try:
-            version = self._store.fetch(number, self._read_chunk) if number else self._fetch_zero()
-            if version.manifest != self.current.manifest:
-                loaded = self._load(version)
-                self._record(version.manifest, cause)
-                self.current = loaded
-                self._store.prune(self._settings.keep_versions, {number, before, self.state.wanted})
-                log.info("Version %d serves (%s).", number, cause)
-        except (SlapError, OSError) as error:
-            message = f"{error} Version {self.current.manifest.version} goes on serving."
-            log.warning(message)
-            self._log(event="refused", version=number, cause=str(error))
-            return False, message
+        if self.state.pinned not in (None, number):
+            return self._refuse(number, f"Version {self.state.pinned} is pinned.")
+        if self.state.pinned != self.current.manifest.version:
+            success, message = self._swap(number, cause)
+            if not success:
+                return success, message
+        self.state.wanted = number
+        self._save()
         return True, f"Version {number} serves."
 
-    def _fetch_zero(self) -> Version:
-        """Our own version 0, with the trainer's INT8 artefact if it has one of the same model."""
-        ours = self._store.open(0).manifest
-        if self._settings.int8 and FLOAT in ours.files and INT8 not in ours.files:
-            with suppress(VersionError, OSError):
-                theirs = parse_manifest(0, self._read_chunk(0, MANIFEST, 0))
-                if INT8 in theirs.files and _identity(theirs) == _identity(ours):
-                    self._store.fetch(0, self._read_chunk)
-        self.zero = self._store.open(0)
-        return self.zero
+    def want(self, number: int) -> tuple[bool, str]:
+        """Serve the trainer's choice, or keep it for when the pin is lifted."""
+        if self.settings.promote == "manual":
+            return False, f"Promotion is manual. To serve it, run: slap models --use {number}"
+        if number != self.state.wanted:
+            self.state.wanted = number
+            self._save()
+        if number == self.current.manifest.version != 0:  # version 0 may have gained INT8
+            return True, f"Version {number} serves."
+        is_return = number == 0 < self.current.manifest.version
+        return self.update(number, "promoted" if number else "returned" if is_return else "INT8")
+
+    def change(self, values: Mapping[str, Any]) -> None:
+        """Change settings from the next frame on. Raises SlapError, and then changes nothing."""
+        with self._assigning:
+            settings = build_settings(self.settings.flat() | dict(values))
+            wanted = wanted_of(self.current.manifest, settings)
+            self.settings = settings
+            predictor = replace(self.current.predictor, wanted=wanted)
+            self.current = Serving(self.current.manifest, predictor)
+            self.history.note("change", changed=sorted(values), settings=settings.changes())
+
+    def allow_learning(self, allowed: bool) -> None:
+        """Raises OSError if that cannot be made to last, though it holds for this run."""
+        self.state.learning = allowed
+        self.history.note("learning", allowed=allowed)
+        with self._saving:
+            self.state.write(self._workdir)
+
+    def poll(self) -> None:
+        """Carry out a waiting `slap models --use`, and write down what has happened."""
+        path = pin_request(self._workdir)
+        if path.exists():
+            text = path.read_bytes()
+            try:
+                self._pin(PinRequest.model_validate_json(text))
+            except ValidationError:
+                log.warning("Dropping %s: `slap models --use` did not write it.", path)
+            if path.read_bytes() == text:  # else a newer request has come
+                path.unlink()
+        self.history.flush()
+
+    def close(self) -> None:
+        self.history.flush()
+        self._claim.release()
+
+    def _pin(self, request: PinRequest) -> None:
+        pin = request.version
+        cause = "pin lifted" if pin is None else "pinned"
+        success, message = self._swap(self.state.wanted if pin is None else pin, cause)
+        if success or pin is None:
+            self.state.pinned = pin
+            if self.settings.promote == "manual":  # then lifting a pin changes nothing
+                self.state.wanted = self.current.manifest.version
+            self._save()
+        self.history.note(
+            "answer", request=request.id, success=success, cause=message, pinned=self.state.pinned
+        )
+
+    def _swap(self, number: int, cause: str) -> tuple[bool, str]:
+        try:
+            if number:
+                version = self._store.fetch(number, self._read_chunk)
+            else:
+                version = self.zero = fetch_zero(self._store, self.settings, self._read_chunk)
+            if version.manifest != self.current.manifest:
+                self._serve(self._load(version), cause)
+                log.info("Version %d serves (%s).", number, cause)
+                spared = {*self.state.served[: RECENT + 1], self.state.wanted, self.state.pinned}
+                self._store.prune(self.settings.keep_versions, spared)
+        except (SlapError, OSError) as error:
+            return self._refuse(number, str(error))
+        self.trouble = ""
+        return True, f"Version {number} serves."
+
+    def _refuse(self, number: int, cause: str) -> tuple[bool, str]:
+        message = f"{cause} Version {self.current.manifest.version} goes on serving."
+        if (trouble := f"Version {number} was refused. {message}") != self.trouble:
+            self.trouble = trouble
+            log.warning("%s", trouble)
+            self.history.note("refused", version=number, cause=cause)
+            self.history.flush()
+        return False, message
 
     def _load(self, version: Version) -> Serving:
-        predictor = load_predictor(version, self._settings, self._workdir.detector / "compiled")
+        predictor = load_predictor(version, self.settings, self._workdir.detector / "compiled")
         # The first run at a shape is slow, and should not be a live frame's.
         outputs = predictor.run(np.full(self.warm_up_shape, 128, np.uint8))
         if not all(np.isfinite(output).all() for output in outputs):
@@ -153,33 +168,28 @@ class ModelServer:
                 return self._load(self._store.open(number))
             except VersionError as error:
                 log.warning("%s Falling back.", error)
+                self.history.note("refused", version=number, cause=str(error))
         return self._load(self.zero)
 
-    def _record(self, manifest: Manifest, cause: str) -> None:
-        number = manifest.version
-        earlier = [n for n in self.state.served if n != number and n in self._store.numbers()]
-        self.state.served = [number, *earlier]
+    def _serve(self, loaded: Serving, cause: str) -> None:
+        manifest = loaded.manifest
+        with self._assigning:  # the classes may have been changed while it loaded
+            wanted = wanted_of(manifest, self.settings)
+            self.history.note(
+                "serves",
+                version=manifest.version,
+                cause=cause,
+                sha256={name: record.sha256 for name, record in manifest.files.items()},
+                settings=self.settings.changes(),
+                pinned=self.state.pinned,
+                record=manifest.record,
+            )
+            self.current = Serving(manifest, replace(loaded.predictor, wanted=wanted))
+        self.history.flush()
+        kept = {*self._store.numbers()} - {manifest.version}
+        self.state.served = [manifest.version, *(n for n in self.state.served if n in kept)]
         self._save()
-        checksums = {name: record.sha256 for name, record in manifest.files.items()}
-        self._log(event="serves", version=number, cause=cause, sha256=checksums)
 
     def _save(self) -> None:
-        with _if_the_disk_allows():
+        with if_the_disk_allows(), self._saving:
             self.state.write(self._workdir)
-
-    def _log(self, **entry: object) -> None:
-        with _if_the_disk_allows():
-            journal.append(serving_log(self._workdir), entry)
-
-
-def _identity(manifest: Manifest) -> object:
-    return manifest.model_dump(exclude={"files", "origin"}), manifest.files.get(WEIGHTS)
-
-
-@contextmanager
-def _if_the_disk_allows() -> Iterator[None]:
-    """A full disk must not stop detection, so the record is kept only as far as it can be."""
-    try:
-        yield
-    except OSError as error:
-        log.error("Cannot keep the detector's record: %s", error)

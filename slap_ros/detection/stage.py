@@ -1,14 +1,15 @@
 """The detector stage: detections for every frame that it is given, and samples for the learner."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
 
 from slap_ros.boxes import Box
-from slap_ros.config import Settings
+from slap_ros.detection.clock import StreamClock
 from slap_ros.detection.serving import ModelServer
 from slap_ros.detection.tracker import Tracker
-from slap_ros.images import shrink, to_jpeg
+from slap_ros.images import is_blank, shrink, to_jpeg
 from slap_ros.messages import Sample, SampleId
 
 DOUBTFUL = 0.3  # weaker boxes than the threshold keep tracks alive, and show where it struggles
@@ -20,24 +21,36 @@ class Result:
     detections: list[Box]
     with_doubtful: list[Box]
     version: int
+    blank: bool
 
 
 class DetectorStage:
-    """One camera's view of the model server."""
+    """One camera's view of the model server. Tick its clock for each frame, then detect."""
 
-    def __init__(self, settings: Settings, server: ModelServer) -> None:
-        self._threshold, self._server = settings.threshold, server
+    def __init__(self, server: ModelServer, camera: str) -> None:
+        self._server, self._camera = server, camera
+        self.clock = StreamClock(server.settings.labeling.sample_rate)
         self._tracker = Tracker()
+        self._shape: tuple[int, ...] = ()
+        self._time = 0.0
+        self._manifest: object = None
 
     def detect(self, image: np.ndarray) -> Result:
-        serving = self._server.current
+        serving, threshold = self._server.current, self._server.settings.threshold
+        if image.shape != self._shape or self.clock.time < self._time:
+            self._tracker.reset()
+        self._shape, self._time = image.shape, self.clock.time
         self._server.warm_up_shape = image.shape
-        found = serving.predictor.detect(image, min(DOUBTFUL, self._threshold))
-        tracked = self._tracker.update(found, self._threshold)
-        sure = [box for box in tracked if box.score >= self._threshold]
-        return Result(sure, tracked, serving.manifest.version)
+        if serving.manifest is not self._manifest:
+            self._manifest = serving.manifest
+            facts = {"camera": self._camera, "stamp": self.clock.stamp}
+            self._server.history.note("first_frame", version=serving.manifest.version, **facts)
 
+        found = serving.predictor.detect(image, min(DOUBTFUL, threshold))
+        tracked = self._tracker.update(found, threshold)
+        sure = [box for box in tracked if box.score >= threshold]
+        return Result(sure, tracked, serving.manifest.version, not found and is_blank(image))
 
-def make_sample(identity: SampleId, time: float, image: np.ndarray, result: Result) -> Sample:
-    small, boxes = shrink(image, result.with_doubtful, SAMPLE_SIZE)
-    return Sample(identity, time, to_jpeg(small), boxes, result.version)
+    def sample(self, identity: SampleId, image: np.ndarray, result: Result) -> Sample:
+        small, boxes = shrink(image, result.with_doubtful, SAMPLE_SIZE)
+        return Sample(identity, self.clock.time, to_jpeg(small), boxes, result.version, time.time())

@@ -1,14 +1,17 @@
 """Which frames train and which are held out: by blocks of time, and by what was seen before."""
 
+import time
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from slap_ros.messages import Sample, Split
-from slap_ros.workdir import write_atomically
+from slap_ros.forgetting import Doomed
+from slap_ros.messages import Sample, Split, Times
+from slap_ros.workdir import read_json, write_atomically, write_json
 
 CELLS = (32, 24)
 REMEMBERED = 8192  # views
@@ -50,14 +53,40 @@ class Place:
     view: int  # its row in the memory
 
 
-class Splitter:
-    """The memory of views is a fixed-size file, so it is bounded and survives a restart."""
+class ViewMemory:
+    """Thumbnails of the latest views. A file of fixed size: it is bounded, and outlasts a run.
 
-    def __init__(self, path: Path, block_seconds: float) -> None:
-        self._block_seconds = block_seconds
-        if not path.exists() or path.stat().st_size != REMEMBERED * _RECORD.itemsize:
-            write_atomically(path, bytes(REMEMBERED * _RECORD.itemsize))
-        self._views = np.memmap(path, _RECORD, "r+")
+    They have no times of their own: the oldest one's age is counted for all.
+    """
+
+    def __init__(self, folder: Path, in_memory: bool = False) -> None:
+        self._path, self._since = folder / "views", folder / "views.json"
+        size = REMEMBERED * _RECORD.itemsize
+        if in_memory:
+            self._path.unlink(missing_ok=True)
+        elif not self._path.exists() or self._path.stat().st_size != size:
+            write_atomically(self._path, bytes(size))
+        self.views = np.zeros(REMEMBERED, _RECORD) if in_memory else np.memmap(self._path, _RECORD)
+        if not self._since.exists():
+            write_json(self._since, time.time())
+        self._times = Times(stored=read_json(self._since))
+
+    def erase(self, doomed: Doomed) -> int:
+        if not doomed(self._times):
+            return 0
+        count = int(np.count_nonzero(self.views["order"]))
+        self.views.fill(0)
+        if isinstance(self.views, np.memmap):
+            self.views.flush()
+        self._times = Times(stored=time.time())
+        with suppress(OSError):  # then they are only erased too early
+            write_json(self._since, self._times.stored)
+        return count
+
+
+class Splitter:
+    def __init__(self, memory: ViewMemory, block_seconds: float) -> None:
+        self._views, self._block_seconds = memory.views, block_seconds
 
     def place(self, sample: Sample, look: Look) -> Place:
         order = self._views["order"]

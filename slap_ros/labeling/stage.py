@@ -8,11 +8,12 @@ import numpy as np
 
 from slap_ros.boxes import Box, class_iou, pair_up, positives
 from slap_ros.config import Settings
+from slap_ros.forgetting import Doomed, Keeper
 from slap_ros.images import fit, grey, is_blank
 from slap_ros.labeling import motion
 from slap_ros.labeling.roster import load_teachers
 from slap_ros.labeling.selection import Candidate, Selector, merit
-from slap_ros.labeling.splits import Look, Place, Splitter
+from slap_ros.labeling.splits import Look, Place, Splitter, ViewMemory
 from slap_ros.labeling.teacher import Teachers
 from slap_ros.labeling.tracks import mend
 from slap_ros.messages import LabelledFrame, Labels, Sample, Velocity
@@ -39,7 +40,11 @@ class LabelerStage:
     def __init__(self, settings: Settings, workdir: Workdir, zero: Version | None = None) -> None:
         self._settings = settings
         self._claim = workdir.claim(workdir.pseudo_labeler)
-        self._splitter = Splitter(workdir.pseudo_labeler / "views", settings.labeling.block_seconds)
+        self._views = ViewMemory(workdir.pseudo_labeler, settings.privacy.in_memory)
+        self._splitter = Splitter(self._views, settings.labeling.block_seconds)
+        self.keeper = Keeper(
+            workdir, workdir.pseudo_labeler, settings.privacy.keep_days, self._erase
+        )
         members = load_teachers(settings, workdir.pseudo_labeler / "teachers", zero)
         self.teachers = Teachers(members, settings.labeling)
         self._streams: dict[tuple[str, str, str], _Stream] = {}
@@ -50,6 +55,8 @@ class LabelerStage:
         self, sample: Sample, turning: tuple[float, float] | None = None
     ) -> list[LabelledFrame]:
         """The frames labelled, or revised, on the strength of this sample. Often none."""
+        if not self.keeper.admits(sample.times):
+            return []
         self.counts["samples"] += 1
         image = decode_bytes(sample.jpeg)
         if is_blank(image):
@@ -77,6 +84,11 @@ class LabelerStage:
 
     def close(self) -> None:
         self._claim.release()
+
+    def _erase(self, doomed: Doomed) -> int:
+        if count := self._views.erase(doomed):
+            self._streams.clear()  # with the samples that wait in them
+        return count
 
     def _stream(self, sample: Sample) -> _Stream:
         stream = self._streams.pop(sample.id.stream, None) or _Stream(Selector(self._settings))
@@ -118,7 +130,12 @@ class LabelerStage:
         self._blind_run = 0
         self.counts[split] += 1
         labels = Labels(
-            sample.id, split, pick.place.block, _on_tracks(boxes, sample), pick.velocity
+            sample.id,
+            split,
+            pick.place.block,
+            _on_tracks(boxes, sample),
+            pick.velocity,
+            sample.times,
         )
         frame = LabelledFrame(labels, sample.jpeg)
         stream.labelled.append((sample.time, frame))

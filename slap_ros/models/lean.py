@@ -64,7 +64,7 @@ class _Network(nn.Module):
 
 class LeanDetector:
     network: nn.Module
-    max_overlap = 0.6
+    max_overlap, merge_from = 0.6, 0.7  # several cells learn each object, and their mean fits best
 
     def __init__(self, name: str, classes: dict[int, str], pretrained: bool) -> None:
         if name not in BACKBONES:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 import cv2
 import numpy as np
 
-from slap_ros.boxes import Box
+from slap_ros.boxes import Box, iou
 from slap_ros.images import fitted, is_blank, resize
 from slap_ros.models.calibration import Corrections, corrected, shape_key
 from slap_ros.models.engines import Engine
@@ -14,6 +14,7 @@ from slap_ros.models.store import Manifest
 
 LOW_SCORE = 0.02  # low enough for average precision
 MOST_BOXES = 100  # per image, as many as average precision counts
+MERGED_SCORE = 0.5  # weaker boxes are not worth the time
 CANDIDATES = 1000  # that suppression looks at
 
 
@@ -28,6 +29,7 @@ class Predictor:
     score_shifts: dict[str, float] = field(default_factory=dict)  # of the log-odds, by class
     stretch_to: tuple[int, int] | None = None
     multi_label: bool = False  # a box may be reported under several classes
+    merge_from: float = 1.0  # a box is averaged with those of its class from this IoU up
     spec: str = ""
 
     @classmethod
@@ -57,12 +59,20 @@ class Predictor:
         order = cv2.dnn.NMSBoxesBatched(
             sized, score, numbers, 0, self.max_overlap, top_k=CANDIDATES
         )
-        pixels = xyxy.clip(0, 1) * (image.shape[1::-1] * 2)
-        whole = (pixels[:, 2:] > pixels[:, :2]).all(1)
+        kept = np.array(order[:MOST_BOXES], int)
+        corners = xyxy[kept]
+        if self.merge_from < 1:
+            near = kept[score[kept] >= MERGED_SCORE]
+            alike = (iou(xyxy[near], xyxy) >= self.merge_from) & (numbers[near, None] == numbers)
+            weights = alike * score**2
+            corners[: len(near)] = weights @ xyxy / (weights.sum(1, keepdims=True) + 1e-12)
+        pixels = corners.clip(0, 1) * (image.shape[1::-1] * 2)
         return [
-            Box(self.classes[numbers[i]], tuple(pixels[i].tolist()), float(score[i]))
-            for i in order[:MOST_BOXES]
-            if whole[i]
+            Box(self.classes[number], (x0, y0, x1, y1), belief)
+            for number, belief, (x0, y0, x1, y1) in zip(
+                numbers[kept].tolist(), score[kept].tolist(), pixels.tolist(), strict=True
+            )
+            if x1 > x0 and y1 > y0
         ]
 
     def _beliefs(self, scores: np.ndarray, least: float) -> tuple[np.ndarray, ...]:

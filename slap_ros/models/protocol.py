@@ -27,8 +27,8 @@ class Detector(Protocol):
     """An adapter is built from the NAME in its `FAMILY:NAME` spec.
 
     It may also have `max_overlap`, the IoU above which the weaker of two boxes of one class is
-    dropped; `multi_label`, if a box may be reported under several classes; and `stretch_to`, the
-    one (width, height) that its network works at.
+    dropped; `merge_from`, the IoU from which they are averaged; `multi_label`, if a box may be
+    reported under several classes; and `stretch_to`, the one (width, height) that it works at.
     """
 
     classes: dict[int, str]
@@ -46,5 +46,5 @@ class Detector(Protocol):
 
 def traits(detector: Detector) -> dict[str, Any]:
     """What a version's manifest records of its adapter."""
-    names = ("classes", "max_overlap", "multi_label", "stretch_to")
+    names = ("classes", "max_overlap", "merge_from", "multi_label", "stretch_to")
     return {name: getattr(detector, name) for name in names if hasattr(detector, name)}

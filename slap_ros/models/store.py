@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -54,6 +54,7 @@ class Manifest(BaseModel):
     classes: dict[int, str]
     input_size: Side
     stretch_to: tuple[Side, Side] | None = None
+    merge_from: float = 1.0
     multi_label: bool = False
     origin: str = ""  # a checksum of the local weights that version 0 was made from
     fewer_classes: bool = False  # than version 0 has
@@ -61,6 +62,7 @@ class Manifest(BaseModel):
     max_overlap: float = 1.0
     score_shifts: dict[str, float] = {}
     steps: int = 0
+    record: dict[str, Any] = {}  # why the gate accepted it, and what it was trained on
     files: dict[FileName, FileRecord] = {}
 
 
@@ -195,7 +197,7 @@ class ModelStore:
             shutil.rmtree(folder)
             raise
 
-    def prune(self, keep: int, spare: Collection[int]) -> None:
+    def prune(self, keep: int, spare: Collection[int | None]) -> None:
         """Delete all but version 0, those in `spare`, and the newest `keep` others."""
         others = [number for number in self.numbers() if number and number not in spare]
         for number in others[:-keep]:

@@ -1,6 +1,7 @@
 """From a version on disk to a predictor. With an OpenVINO artefact, torch is never imported."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from slap_ros import SlapError
@@ -9,7 +10,18 @@ from slap_ros.models.devices import uses_openvino
 from slap_ros.models.engines import Engine, openvino_engine
 from slap_ros.models.predictor import Predictor
 from slap_ros.models.registry import fingerprint, resolve_classes
-from slap_ros.models.store import FLOAT, INT8, Manifest, ModelStore, Version, VersionError
+from slap_ros.models.store import (
+    FLOAT,
+    INT8,
+    MANIFEST,
+    WEIGHTS,
+    Manifest,
+    ModelStore,
+    ReadChunk,
+    Version,
+    VersionError,
+    parse_manifest,
+)
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +89,21 @@ def version_zero(store: ModelStore, settings: Settings, twin: Version | None = N
     with store.draft() as folder:
         made = write_pretrained(folder, settings.model, settings.input_size, settings)
         return store.commit(_with_known_classes(made, settings))
+
+
+def fetch_zero(store: ModelStore, settings: Settings, read: ReadChunk) -> Version:
+    """Our own version 0, with the trainer's INT8 artefact if it has one of the same model."""
+
+    def identity(manifest: Manifest) -> object:
+        return manifest.model_dump(exclude={"files", "origin"}), manifest.files.get(WEIGHTS)
+
+    ours = store.open(0)
+    if settings.int8 and FLOAT in ours.manifest.files and INT8 not in ours.manifest.files:
+        with suppress(VersionError, OSError):
+            theirs = parse_manifest(0, read(0, MANIFEST, 0))
+            if INT8 in theirs.files and identity(theirs) == identity(ours.manifest):
+                return store.fetch(0, read)
+    return ours
 
 
 def _check_same_model(made: Manifest, settings: Settings) -> None:

@@ -5,13 +5,16 @@ from typing import Any
 
 from slap_msgs.msg import PseudoLabels, TrainingBatch, TrainingFeedback
 
+from slap_ros.budgets import Allowance
 from slap_ros.nodes import convert
-from slap_ros.nodes.base import Mailbox, SlapNode, latched
+from slap_ros.nodes.base import Mailbox, latched
+from slap_ros.nodes.learner import LearnerNode
 
 log = logging.getLogger(__name__)
+WRITE_SHARE = 0.2  # of the day's; the trainer has the rest
 
 
-class Augmenter(SlapNode):
+class Augmenter(LearnerNode):
     def __init__(self) -> None:
         super().__init__("augmenter")
         self._inbox: Mailbox[Any] = Mailbox(128)
@@ -19,19 +22,26 @@ class Augmenter(SlapNode):
         self.create_subscription(PseudoLabels, "pseudo_labels", self._inbox.put, latched(32))
         self.create_subscription(TrainingFeedback, "training_feedback", self._inbox.put, 4)
 
-    def work(self) -> None:
+    def start(self) -> None:
         from slap_ros.augmentation.stage import AugmenterStage
 
-        stage = AugmenterStage(self.settings, self.workdir)
-        limit = self.settings.augmentation.max_frames
-        log.info("Up to %d camera frames are stored in %s.", limit, self.workdir.augmenter)
-        while True:
-            message = self._inbox.get(timeout=1)
-            while message is not None:
-                if isinstance(message, PseudoLabels):
-                    stage.add(convert.labels_in(message))
-                else:
-                    stage.take_feedback(convert.feedback_in(message))
-                message = self._inbox.get()
-            while batch := stage.next_batch():
-                self._batches.publish(convert.batch_out(batch))
+        self._stage = AugmenterStage(self.settings, self.workdir)
+        self._allowance = Allowance(self.workdir.augmenter, self.settings.budget, WRITE_SHARE)
+        privacy = self.settings.privacy
+        log.info(
+            "Camera frames are stored %s, for up to %g days. `slap forget` deletes them.",
+            "in memory only" if privacy.in_memory else f"in {self.workdir.root}",
+            privacy.keep_days,
+        )
+
+    def turn(self) -> None:
+        self._stage.keeper.poll()
+        message = self._inbox.get(timeout=1)
+        while message is not None:
+            if not isinstance(message, PseudoLabels):
+                self._stage.take_feedback(convert.feedback_in(message))
+            elif not message.held_out:
+                self.store(convert.labels_in(message), self._stage.add, self._allowance)
+            message = self._inbox.get()
+        while batch := self._stage.next_batch():
+            self._batches.publish(convert.batch_out(batch))

@@ -7,21 +7,18 @@ import logging
 import threading
 import time
 import traceback
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from slap_ros import SlapError
-from slap_ros.config import allowed_range, fields, load_settings
-from slap_ros.launching import ARGUMENTS, CANNOT_START
-from slap_ros.nodes.main import NODE_PARAMETERS
+from slap_ros.launching import CANNOT_START
+from slap_ros.nodes.parameters import read_parameters
 from slap_ros.workdir import Workdir
 
 T = TypeVar("T")
@@ -36,18 +33,24 @@ class Mailbox(Generic[T]):
     """From callbacks to the worker. When it is full, the oldest item goes."""
 
     def __init__(self, size: int) -> None:
-        self._items: deque[T] = deque(maxlen=size)
+        self._size = size
+        self._items: dict[object, T] = {}
         self._filled = threading.Condition()
 
-    def put(self, item: T) -> None:
+    def put(self, item: T, slot: object = None) -> bool:
+        """It takes the place, and the turn, of an item in the same slot. Says if one was lost."""
         with self._filled:
-            self._items.append(item)
+            count = len(self._items)
+            self._items[slot or object()] = item
+            if len(self._items) > self._size:
+                del self._items[next(iter(self._items))]
             self._filled.notify()
+            return len(self._items) == count
 
     def get(self, timeout: float = 0) -> T | None:
         with self._filled:
             self._filled.wait_for(lambda: self._items, timeout)
-            return self._items.popleft() if self._items else None
+            return self._items.pop(next(iter(self._items))) if self._items else None
 
 
 class Every:
@@ -79,25 +82,28 @@ class _ToRosLog(logging.Handler):
 
 
 class SlapNode(Node):
-    def __init__(self, name: str) -> None:
-        super().__init__(name, automatically_declare_parameters_from_overrides=True)
+    def __init__(self, name: str, live: Collection[str] = ()) -> None:
+        """`live` names the settings that may be changed while it runs."""
+        Node.__init__(self, name, automatically_declare_parameters_from_overrides=True)
         ours = logging.getLogger("slap_ros")
         ours.handlers, ours.propagate = [_ToRosLog(self.get_logger())], False
         ours.setLevel(logging.INFO)
 
-        given = {key: one.value for key, one in self.get_parameters_by_prefix("").items()}
-        given.pop("start_type_description_service", None)  # rclpy's own
-        self.place = {key: given.pop(key) for key in NODE_PARAMETERS & given.keys()}
-        config = self.place.get("config")
-        self.settings = load_settings(Path(config) if config else None, given)
-        self.workdir = Workdir(Path(str(self.place.get("workdir") or ARGUMENTS["workdir"].default)))
-        self._show_settings(given)
+        self.settings, self.place = read_parameters(self, live)
+        self.workdir = Workdir(Path(str(self.place["workdir"])))
+        names = [name for name in str(self.place["cameras"]).split(",") if name]
+        self.cameras = [f"{name.strip()}/" for name in names] or [
+            ""
+        ]  # the prefixes of their topics
         self._status = 0
         self._stop = threading.Event()
 
     def work(self) -> None:
         """Runs on its own thread. The node ends when it returns."""
         threading.Event().wait()
+
+    def ros_time(self) -> float:
+        return float(self.get_clock().now().nanoseconds / 1e9)
 
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
         """A timer that runs on while simulated time is paused."""
@@ -129,17 +135,3 @@ class SlapNode(Node):
                 log.error("%s", error if explained else traceback.format_exc())
                 self._status = CANNOT_START if isinstance(error, SlapError) else 1
         self._stop.set()
-
-    def _show_settings(self, given: dict[str, Any]) -> None:
-        """Declare every setting, with the value in force, for `ros2 param` to show."""
-        values = self.settings.flat()
-        for key, field in fields():
-            if key in given:
-                self.undeclare_parameter(key)
-            descriptor = ParameterDescriptor(
-                description=field.description,
-                additional_constraints=allowed_range(field),
-                read_only=True,
-                dynamic_typing=True,
-            )
-            self.declare_parameter(key, values[key], descriptor, ignore_override=True)

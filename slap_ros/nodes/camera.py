@@ -5,15 +5,20 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
+from vision_msgs.msg import Detection2DArray
 
 from slap_ros.nodes.base import Every, SlapNode
 from slap_ros.sources.decode import IMAGE_TYPES
 
 log = logging.getLogger(__name__)
 IMAGES = dict(zip(IMAGE_TYPES, (Image, CompressedImage), strict=True))
+DETECTIONS = {"vision_msgs/msg/Detection2DArray": Detection2DArray}
 PATIENCE = 2.0  # seconds for discovery, before a missing publisher is reported
+
+
+_Form = tuple[str, ReliabilityPolicy, DurabilityPolicy]
 
 
 class AdaptiveSubscription:
@@ -28,12 +33,13 @@ class AdaptiveSubscription:
         callback: Callable[[Any], None],
         wanted: Callable[[], bool] = lambda: True,
         quiet: bool = False,
+        depth: int = 1,
     ) -> None:
         self._node, self._types, self._callback = node, types, callback
-        self._wanted, self._quiet = wanted, quiet
+        self._wanted, self._quiet, self._depth = wanted, quiet, depth
         self._name, self.topic = topic, node.resolve_topic_name(topic)
         self._subscription: Any = None
-        self._form: tuple[str, ReliabilityPolicy] | None = None
+        self._form: _Form | None = None
         self._last_seen = time.monotonic()
         self._may_remind = Every(60)
         self._listed: list[str] | None = None
@@ -48,19 +54,23 @@ class AdaptiveSubscription:
             offered = {one.qos_profile.reliability for one in publishers}
             reliable = offered == {ReliabilityPolicy.RELIABLE}
             reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-            form = publishers[0].topic_type, reliability
+            # A calibration or a battery's state may be published just once, and latched.
+            kept = {one.qos_profile.durability for one in publishers}
+            latched = kept == {DurabilityPolicy.TRANSIENT_LOCAL} and self._types is not IMAGES
+            durability = DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE
+            form = publishers[0].topic_type, reliability, durability
         elif time.monotonic() - self._last_seen > PATIENCE and not self._quiet:
             self._warn()
         self._subscribe(form if self._wanted() else None)
 
-    def _subscribe(self, form: tuple[str, ReliabilityPolicy] | None) -> None:
+    def _subscribe(self, form: _Form | None) -> None:
         if form == self._form:
             return
         if self._subscription:
             self._node.destroy_subscription(self._subscription)
         self._form, self._subscription = form, None
         if form:
-            qos = QoSProfile(depth=1, reliability=form[1])
+            qos = QoSProfile(depth=self._depth, reliability=form[1], durability=form[2])
             kind = self._types[form[0]]
             self._subscription = self._node.create_subscription(
                 kind, self._name, self._callback, qos

@@ -8,8 +8,30 @@ import numpy as np
 from slap_msgs import msg
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
+from slap_ros import SlapError
 from slap_ros.boxes import Box
-from slap_ros.messages import Batch, Feedback, LabelledFrame, Labels, Sample, SampleId
+from slap_ros.messages import (
+    Batch,
+    Feedback,
+    LabelledFrame,
+    Labels,
+    Origin,
+    Sample,
+    SampleId,
+    Times,
+)
+
+LARGEST = 1e11  # of any number that makes sense in a message
+
+
+class MessageError(SlapError):
+    """One message makes no sense. Anyone on the ROS domain may have sent it."""
+
+
+def _sane(*values: float) -> tuple[Any, ...]:
+    if not all(abs(value) < LARGEST for value in values):  # which no NaN is
+        raise MessageError("It holds a number that is not finite, or far too large.")
+    return tuple(map(float, values))
 
 
 def byte_field(data: bytes) -> "array[int]":
@@ -23,7 +45,7 @@ def _boxes_out(boxes: list[Box]) -> list[Any]:
 
 def _boxes_in(boxes: list[Any]) -> list[Box]:
     return [
-        Box(b.name, tuple(b.xyxy.tolist()), b.score, b.track, b.ignore, b.votes, b.origin)
+        Box(b.name, _sane(*b.xyxy), _sane(b.score)[0], b.track, b.ignore, b.votes, b.origin)
         for b in boxes
     ]
 
@@ -39,11 +61,14 @@ def sample_out(sample: Sample) -> Any:
         jpeg=byte_field(sample.jpeg),
         detections=_boxes_out(sample.detections),
         version=sample.version,
+        captured=sample.captured,
     )
 
 
 def sample_in(m: Any) -> Sample:
-    return Sample(_id_in(m.id), m.time, m.jpeg.tobytes(), _boxes_in(m.detections), m.version)
+    time, captured = _sane(m.time, m.captured)
+    boxes = _boxes_in(m.detections)
+    return Sample(_id_in(m.id), time, m.jpeg.tobytes(), boxes, m.version, captured)
 
 
 def labels_out(frame: LabelledFrame) -> Any:
@@ -54,6 +79,8 @@ def labels_out(frame: LabelledFrame) -> Any:
         block=labels.block,
         boxes=_boxes_out(labels.boxes),
         velocity=np.array(labels.velocity, np.float32),
+        time=labels.times.stamp,
+        captured=labels.times.captured,
         jpeg=byte_field(frame.jpeg),
     )
 
@@ -64,7 +91,8 @@ def labels_in(m: Any) -> LabelledFrame:
         "held_out" if m.held_out else "train",
         m.block,
         _boxes_in(m.boxes),
-        tuple(m.velocity.tolist()),
+        _sane(*m.velocity),
+        Times(*_sane(m.time, m.captured)),
     )
     return LabelledFrame(labels, m.jpeg.tobytes())
 
@@ -77,12 +105,20 @@ def batch_out(batch: Batch) -> Any:
         images=byte_field(batch.images.tobytes()),
         labels=[msg.BoxList(boxes=_boxes_out(boxes)) for boxes in batch.boxes],
         remaining=batch.remaining,
+        origins=[msg.Origin(**asdict(origin)) for origin in batch.origins],
     )
 
 
 def batch_in(m: Any) -> Batch:
+    if not 0 < len(m.images) == len(m.keys) * m.height * m.width * 3 or len(m.labels) != len(
+        m.keys
+    ):
+        raise MessageError("A batch's images, keys and labels do not match.")
+    origins = [Origin(one.camera, *_sane(one.stamp, one.captured)) for one in m.origins]
     images = np.frombuffer(m.images, np.uint8).reshape(len(m.keys), m.height, m.width, 3)
-    return Batch(list(m.keys), images, [_boxes_in(one.boxes) for one in m.labels], m.remaining)
+    return Batch(
+        list(m.keys), images, [_boxes_in(one.boxes) for one in m.labels], m.remaining, origins
+    )
 
 
 def feedback_out(feedback: Feedback) -> Any:
@@ -93,12 +129,16 @@ def feedback_in(m: Any) -> Feedback:
     return Feedback(list(m.keys), list(m.losses))
 
 
+def hypothesis_out(box: Box) -> Any:
+    result = ObjectHypothesisWithPose()
+    result.hypothesis.class_id, result.hypothesis.score = box.name, box.score
+    return result
+
+
 def detections_out(header: Any, boxes: list[Box]) -> Any:
     detections = []
     for box in boxes:
-        result = ObjectHypothesisWithPose()
-        result.hypothesis.class_id, result.hypothesis.score = box.name, box.score
-        detection = Detection2D(header=header, results=[result], id=str(box.track))
+        detection = Detection2D(header=header, results=[hypothesis_out(box)], id=str(box.track))
         x, y, width, height = box.xywh
         centre = detection.bbox.center.position
         centre.x, centre.y = x + width / 2, y + height / 2
@@ -109,9 +149,11 @@ def detections_out(header: Any, boxes: list[Box]) -> Any:
 
 def detections_in(m: Any) -> list[Box]:
     boxes = []
-    for detection in m.detections:
+    for detection in filter(lambda one: one.results, m.detections):
         best, centre = detection.results[0].hypothesis, detection.bbox.center.position
         track = int(detection.id) if detection.id.isdecimal() else 0
         unit = Box(best.class_id, (-0.5, -0.5, 0.5, 0.5), best.score, track)
-        boxes.append(unit.moved(detection.bbox.size_x, detection.bbox.size_y, centre.x, centre.y))
+        boxes.append(
+            unit.moved(*_sane(detection.bbox.size_x, detection.bbox.size_y, centre.x, centre.y))
+        )
     return boxes

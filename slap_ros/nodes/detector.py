@@ -1,97 +1,151 @@
 """The detector node."""
 
 import logging
-import socket
 import time
-import uuid
 from typing import Any
 
+from rclpy.lifecycle import LifecycleNodeMixin, TransitionCallbackReturn
 from slap_msgs.msg import Sample
 from std_srvs.srv import SetBool
-from vision_msgs.msg import Detection2DArray
 
-from slap_ros.detection.clock import StreamClock
-from slap_ros.messages import SampleId
-from slap_ros.nodes import convert
-from slap_ros.nodes.base import Every, Mailbox, SlapNode
-from slap_ros.nodes.camera import IMAGES, AdaptiveSubscription
+from slap_ros import SlapError
+from slap_ros.budgets import Pacer
+from slap_ros.config import LIVE
+from slap_ros.detection.health import Status, disk_status, model_status
+from slap_ros.detection.history import if_the_disk_allows
+from slap_ros.detection.serving import ModelServer
+from slap_ros.detection.stage import DetectorStage
+from slap_ros.forget import expire
+from slap_ros.models.devices import uses_cpu
+from slap_ros.nodes import convert, parameters
+from slap_ros.nodes.base import Mailbox, SlapNode
+from slap_ros.nodes.battery import Battery
+from slap_ros.nodes.diagnostics import Diagnostics
+from slap_ros.nodes.feed import Arrival, Feed
 from slap_ros.nodes.model_link import ModelLink
-from slap_ros.sources.decode import DecodeError, decode_message
-from slap_ros.sources.fields import seconds
 
 log = logging.getLogger(__name__)
+EXPIRY_SECONDS = 3600
 
 
-class Detector(SlapNode):
+class Detector(LifecycleNodeMixin, SlapNode):
     def __init__(self) -> None:
-        super().__init__("detector")
-        self._newest: Mailbox[tuple[int, Any]] = Mailbox(1)
-        self._received = self._undecodable = 0
-        self._loaded = False
-        self._may_warn = Every(10)
-        self._switches = {"enable": True, "enable_learning": self.settings.learn}
-        self._detections = self.create_publisher(Detection2DArray, "detections", 10)
+        SlapNode.__init__(self, "detector", LIVE)
+        LifecycleNodeMixin.__init__(self)
+        self._server: ModelServer | None = None
+        self._state, self._enabled = "unconfigured", True
+        self._newest: Mailbox[Arrival] = Mailbox(len(self.cameras))
+        self._feeds = [Feed(self, one, self._newest, self._is_detecting) for one in self.cameras]
         self._samples = self.create_publisher(Sample, "samples", 10)
-        self._link = ModelLink(self)
-        self._camera = AdaptiveSubscription(
-            self, "image", IMAGES, self._on_image, lambda: self._loaded and self._switches["enable"]
-        )
-        for name in self._switches:
-            self._offer_switch(name)
+        self._link, self._battery = ModelLink(self), Battery(self)
+        self._diagnostics = Diagnostics(self, self._diagnose)
+        self._loaded = self.create_guard_condition(self._on_loaded)
+        parameters.on_change(self, LIVE, self._on_parameters)
 
     def work(self) -> None:
-        from slap_ros.detection.serving import ModelServer
-        from slap_ros.detection.stage import DetectorStage, make_sample
-        from slap_ros.models.devices import uses_cpu
-
         log.info("Loading %s. The work folder is %s.", self.settings.model, self.workdir.root)
-        server = ModelServer(self.settings, self.workdir, self._link.read_chunk)
-        stage = DetectorStage(self.settings, server)
-        clock = StreamClock(self.settings.labeling.sample_rate)
-        stream = socket.gethostname(), self._camera.topic, uuid.uuid4().hex
-        rest = 1 / self.settings.cpu_share - 1 if uses_cpu(self.settings) else 0
+        server = ModelServer(self.settings, self.workdir, self._link.read_chunk, self.ros_time)
+        for feed in self._feeds:
+            feed.stage = DetectorStage(server, feed.topic)
+        self._server = server
+        self._loaded.trigger()
         self.in_background(lambda: self._link.serve(server))
-        self._loaded = True
-        log.info("Version %d serves. Promotion: %s.", server.state.version, self.settings.promote)
+        if not self.settings.learn:
+            self.in_background(self._expire_frames)
 
-        processed, may_report = 0, Every(30)
+        pacer = Pacer(self.settings.cpu_share if uses_cpu(self.settings) else 1)
         while True:
-            if not (frame := self._newest.get(timeout=1)) or not self._switches["enable"]:
+            if not (arrival := self._newest.get(timeout=1)) or not self._is_detecting():
                 continue
-            (sequence, message), start = frame, time.monotonic()
-            try:
-                image = decode_message(message)
-            except DecodeError as error:
-                self._skip(error)
-                continue
-            result = stage.detect(image)
-            self._detections.publish(convert.detections_out(message.header, result.detections))
-            processed += 1
-            if may_report():
-                log.info("Frames: %d received, %d processed.", self._received, processed)
+            start = time.monotonic()
+            offering = not self._holds_back() and self._samples.get_subscription_count() > 0
+            if sample := arrival.feed.process(arrival, offering):
+                self._samples.publish(convert.sample_out(sample))
+            if offering:  # an idle-priority learner gets nothing from a detector that never rests
+                time.sleep(pacer.rest(start, time.monotonic()))
 
-            clock.tick(seconds(message.header.stamp), start)
-            if self._switches["enable_learning"] and self._samples.get_subscription_count():
-                if clock.take_sample():
-                    sample = make_sample(SampleId(*stream, sequence), clock.time, image, result)
-                    self._samples.publish(convert.sample_out(sample))
-                # An idle-priority learner gets nothing from a detector that fills every core.
-                time.sleep((time.monotonic() - start) * rest)
+    def on_configure(self, state: Any) -> Any:
+        return self._enter("inactive")
 
-    def _on_image(self, message: Any) -> None:
-        self._received += 1
-        self._newest.put((self._received, message))
+    def on_activate(self, state: Any) -> Any:
+        return self._enter("active")
 
-    def _skip(self, error: DecodeError) -> None:
-        self._undecodable += 1
-        if self._may_warn():
-            topic = self._camera.topic
-            log.warning("Skipped a frame on %s (%d so far). %s", topic, self._undecodable, error)
+    def on_deactivate(self, state: Any) -> Any:
+        return self._enter("inactive")
 
-    def _offer_switch(self, name: str) -> None:
-        def switch(request: Any, response: Any) -> Any:
-            self._switches[name] = request.data
-            response.success, response.message = True, f"{name} is {str(request.data).lower()}"
-            return response
+    def on_cleanup(self, state: Any) -> Any:
+        return self._enter("unconfigured")
 
-        self.create_service(SetBool, name, switch)
+    def on_shutdown(self, state: Any) -> Any:
+        return self._enter("finalized")
+
+    def _enter(self, state: str) -> Any:
+        self._state = state
+        return TransitionCallbackReturn.SUCCESS
+
+    def _on_loaded(self) -> None:
+        assert self._server
+        # Offered only now, when there is a state on disk to keep the answer in.
+        self.create_service(SetBool, "enable", self._on_enable)
+        self.create_service(SetBool, "enable_learning", self._on_enable_learning)
+        if self.settings.autostart and self._state == "unconfigured":
+            self.trigger_configure()
+            self.trigger_activate()
+        state = self._server.state
+        pin = "" if state.pinned is None else f", but version {state.pinned} is pinned"
+        log.info("Version %d serves. Promotion is %s%s.", state.version, self.settings.promote, pin)
+        log.info(self._holds_back() or "Camera frames go to the learner, while one listens.")
+
+    def _on_enable(self, request: Any, response: Any) -> Any:
+        self._enabled = request.data
+        response.success, response.message = (
+            True,
+            f"Detection is {'on' if request.data else 'off'}.",
+        )
+        return response
+
+    def _on_enable_learning(self, request: Any, response: Any) -> Any:
+        assert self._server
+        try:
+            self._server.allow_learning(request.data)
+            response.success = self.settings.learn or not request.data
+            response.message = self._holds_back() or "Learning is on."
+        except OSError as error:
+            response.message = f"That holds only until a restart, as it cannot be saved: {error}"
+        return response
+
+    def _on_parameters(self, values: dict[str, Any]) -> None:
+        if not self._server:
+            raise SlapError("The model is still loading.")
+        self._server.change(values)
+        log.info("Changed: %s", values)
+
+    def _is_detecting(self) -> bool:
+        return bool(self._server) and self._enabled and self._state == "active"
+
+    def _holds_back(self) -> str:
+        """Why no frame is offered to the learner, or ""."""
+        if not self.settings.learn:
+            return "Learning is off: learn is false."
+        if self._server and not self._server.state.learning:
+            return "Learning is off, until enable_learning turns it on."
+        return "Learning is paused: the battery is low." if self._battery.is_low else ""
+
+    def _diagnose(self) -> dict[str, Status]:
+        idle = "" if self._is_detecting() else "Detection is not active, or not enabled."
+        now, paused = time.monotonic(), self._diagnostics.time_is_paused
+        cameras = {
+            f"camera {feed.topic}": feed.health.status(now, idle, paused) for feed in self._feeds
+        }
+        return cameras | {
+            "model": model_status(self._server),
+            "learner": self._diagnostics.learner(self._holds_back()),
+            "disk": disk_status(self.workdir.root, self.settings.budget),
+        }
+
+    def _expire_frames(self) -> None:
+        """With no learner to do it, frames of earlier runs would stay for ever."""
+        while True:
+            with if_the_disk_allows():
+                expire(self.workdir, self.settings.privacy.keep_days)
+            time.sleep(EXPIRY_SECONDS)

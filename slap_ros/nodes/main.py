@@ -11,9 +11,6 @@ from slap_ros import SlapError
 from slap_ros.allocator import keep_freed_memory
 from slap_ros.launching import CANNOT_START, NODES
 
-# The parameters that say where a node works. All others are settings.
-NODE_PARAMETERS = {"workdir", "config", "use_sim_time", "source", "topic", "frames", "loop"}
-
 # The nodes share cores, so a thread that waits must not spin on one.
 ENVIRONMENT = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
 

@@ -3,7 +3,7 @@
 import threading
 import time
 import zlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.task import Future
@@ -11,14 +11,12 @@ from slap_msgs.srv import GetModel, UpdateModel
 from std_msgs.msg import Header, UInt32
 from vision_msgs.msg import LabelInfo, VisionClass, VisionInfo
 
+from slap_ros.detection.serving import ModelServer
 from slap_ros.models.store import VersionError
 from slap_ros.nodes.base import Mailbox, SlapNode, latched
 
-if TYPE_CHECKING:
-    from slap_ros.detection.serving import ModelServer
-
-CHUNK_SECONDS = 30.0
-RETRY_SECONDS = (5.0, 600.0)  # for a wanted version that did not arrive: at first, and at most
+CHUNK_SECONDS = 20.0
+RETRY_SECONDS = (2.0, 120.0)  # for a wanted version that did not arrive: at first, and at most
 
 
 class ModelLink:
@@ -26,7 +24,7 @@ class ModelLink:
 
     def __init__(self, node: SlapNode) -> None:
         self._node = node
-        self._requests: Mailbox[tuple[int, Future]] = Mailbox(1)
+        self._requests: Mailbox[tuple[Any, Future]] = Mailbox(1)
         self._wanted: Mailbox[int] = Mailbox(1)
         self._announced: object = None
         self._vision_info = node.create_publisher(VisionInfo, "vision_info", latched())
@@ -56,13 +54,13 @@ class ModelLink:
             raise VersionError(f"Version {version} was corrupted on its way.")
         return bytes(answer.data)
 
-    def serve(self, server: "ModelServer") -> None:
+    def serve(self, server: ModelServer) -> None:
         pause, retry_at = RETRY_SECONDS[0], float("inf")
         while True:
             self._announce(server)
             if request := self._requests.get(timeout=0.2):
-                version, answer = request
-                outcome = server.update(version)
+                asked, answer = request
+                outcome = (server.want if asked.automatic else server.update)(asked.version)
                 self._announce(server)
                 answer.set_result(outcome)
                 self._node.executor.wake()
@@ -71,12 +69,13 @@ class ModelLink:
             elif time.monotonic() > retry_at:
                 wanted, pause = server.state.wanted, min(2 * pause, RETRY_SECONDS[1])
             if wanted is not None:
-                retry_at = float("inf") if server.want(wanted) else time.monotonic() + pause
-            server.poll_inbox()
+                settled = server.want(wanted)[0] or server.state.pinned is not None
+                retry_at = float("inf") if settled else time.monotonic() + pause
+            server.poll()
 
     async def _on_update(self, request: Any, response: Any) -> Any:
         answer = Future(executor=self._node.executor)
-        self._requests.put((request.version, answer))
+        self._requests.put((request, answer))
         await answer
         response.success, response.message = answer.result()
         return response
@@ -84,18 +83,18 @@ class ModelLink:
     def _on_wanted(self, message: Any) -> None:
         self._wanted.put(message.data)
 
-    def _announce(self, server: "ModelServer") -> None:
+    def _announce(self, server: ModelServer) -> None:
         serving = server.current
-        if serving.manifest == self._announced:
+        if serving is self._announced:
             return
-        self._announced = manifest = serving.manifest
+        self._announced, manifest = serving, serving.manifest
         header = Header(stamp=self._node.get_clock().now().to_msg())
         classes = [
             VisionClass(class_id=number, class_name=name)
             for number, name in manifest.classes.items()
             if name in serving.predictor.wanted
         ]
-        threshold = self._node.settings.threshold
+        threshold = server.settings.threshold
         self._label_info.publish(LabelInfo(header=header, class_map=classes, threshold=threshold))
         self._vision_info.publish(
             VisionInfo(

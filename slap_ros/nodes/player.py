@@ -20,11 +20,11 @@ log = logging.getLogger(__name__)
 class Player(SlapNode):
     def __init__(self) -> None:
         super().__init__("player")
-        if "source" not in self.place:
+        if not self.place["source"]:
             raise SlapError("The player needs the parameter 'source'.")
-        path, topic = Path(self.place["source"]), self.place.get("topic", "")
-        self._source = open_source(path, topic, parse_frames(self.place.get("frames", "")))
-        self._images = self.create_publisher(Image, "image", 2)
+        path, topic = Path(self.place["source"]), self.place["topic"]
+        self._source = open_source(path, topic, parse_frames(self.place["frames"]))
+        self._images = self.create_publisher(Image, f"{self.cameras[0]}image", 2)
 
     def work(self) -> None:
         log.info("Waiting for a subscriber on %s.", self._images.topic_name)
@@ -34,7 +34,7 @@ class Player(SlapNode):
         # Stamps repeat with each loop, as they do under `ros2 bag play --loop`.
         offset = 0 if isinstance(self._source, Bag) else time.time()
         self._play(offset)
-        while self.place.get("loop"):
+        while str(self.place["loop"]).lower() == "true":
             time.sleep(0.1)
             self._play(offset)
         log.info("The source has ended.")

@@ -9,9 +9,9 @@ from sensor_msgs.msg import Imu
 from slap_msgs.msg import PseudoLabels, Sample, TrainingStatus
 
 from slap_ros.nodes import convert
-from slap_ros.nodes.base import Every, Mailbox, SlapNode, latched
+from slap_ros.nodes.base import Every, Mailbox, latched
 from slap_ros.nodes.camera import AdaptiveSubscription
-from slap_ros.sources.decode import DecodeError
+from slap_ros.nodes.learner import LearnerNode
 from slap_ros.sources.fields import MOTION_TYPES, turning
 
 log = logging.getLogger(__name__)
@@ -20,12 +20,13 @@ REST = 4  # times the time worked, while the trainer has more frames than it can
 FRESH = 0.5  # seconds for which a motion reading holds
 
 
-class PseudoLabeler(SlapNode):
+class PseudoLabeler(LearnerNode):
     def __init__(self) -> None:
         super().__init__("pseudo_labeler")
         self._samples: Mailbox[tuple[Any, tuple[float, float] | None]] = Mailbox(BACKLOG)
         self._turning, self._turning_at = (0.0, 0.0), -FRESH
-        self._trainer_is_behind = False
+        self._trainer_is_behind = self._trainer_is_paused = False
+        self._may_report = Every(15)
         self.create_subscription(TrainingStatus, "training_status", self._on_status, latched())
         # Kept for an augmenter or a trainer that starts late.
         self._labels = self.create_publisher(PseudoLabels, "pseudo_labels", latched(32))
@@ -35,29 +36,30 @@ class PseudoLabeler(SlapNode):
             types = dict(zip(MOTION_TYPES, (Odometry, Imu), strict=True))
             AdaptiveSubscription(self, topic, types, self._on_motion)
 
-    def work(self) -> None:
+    def start(self) -> None:
         from slap_ros.labeling.stage import LabelerStage
 
-        stage = LabelerStage(self.settings, self.workdir)
-        may_report = Every(15)
-        while True:
-            item = self._samples.get(timeout=3)
-            start = time.monotonic()
-            try:
-                frames = stage.add(convert.sample_in(item[0]), item[1]) if item else stage.flush()
-            except DecodeError as error:
-                log.warning("Skipped a sample. %s", error)
-                continue
-            for frame in frames:
-                self._labels.publish(convert.labels_out(frame))
-            if frames and may_report():
-                counts = (stage.counts[key] for key in ("train", "held_out", "samples"))
-                log.info("Labelled %d training and %d held-out frames, of %d samples.", *counts)
-            if self._trainer_is_behind:
-                time.sleep((time.monotonic() - start) * REST)
+        self._stage = LabelerStage(self.settings, self.workdir)
+
+    def turn(self) -> None:
+        stage = self._stage
+        stage.keeper.poll()
+        item = self._samples.get(timeout=3)
+        start = time.monotonic()
+        if self._trainer_is_paused:  # then labels would only be thrown away
+            return
+        frames = stage.add(convert.sample_in(item[0]), item[1]) if item else stage.flush()
+        for frame in frames:
+            self._labels.publish(convert.labels_out(frame))
+        if frames and self._may_report():
+            counts = (stage.counts[key] for key in ("train", "held_out", "samples"))
+            log.info("Labelled %d training and %d held-out frames, of %d samples.", *counts)
+        if self._trainer_is_behind:
+            time.sleep((time.monotonic() - start) * REST)
 
     def _on_status(self, message: Any) -> None:
         self._trainer_is_behind = message.steps_to_go > self.settings.gate.every_steps / 2
+        self._trainer_is_paused = message.state.startswith("paused")
 
     def _on_sample(self, message: Any) -> None:
         fresh = time.monotonic() - self._turning_at < FRESH

@@ -3,78 +3,124 @@
 import logging
 import time
 import zlib
+from contextlib import suppress
 from typing import Any
 
 from slap_msgs.msg import PseudoLabels, TrainingBatch, TrainingFeedback, TrainingStatus
 from slap_msgs.srv import GetModel, UpdateModel
 from std_msgs.msg import UInt32
 
+from slap_ros.budgets import Allowance
 from slap_ros.messages import Feedback
 from slap_ros.models.devices import uses_cpu
 from slap_ros.models.store import ModelStore, VersionError
 from slap_ros.nodes import convert
-from slap_ros.nodes.base import Every, Mailbox, SlapNode, latched
+from slap_ros.nodes.base import Every, Mailbox, latched
+from slap_ros.nodes.battery import Battery
+from slap_ros.nodes.learner import LearnerNode
 
 log = logging.getLogger(__name__)
+WRITE_SHARE = 0.8  # of the day's, with the detector's copy of each version
+REPORT_SECONDS = 30
 
 
-class Trainer(SlapNode):
+class Trainer(LearnerNode):
     def __init__(self) -> None:
         super().__init__("trainer")
         self._frames: Mailbox[Any] = Mailbox(128)
         self._batches: Mailbox[Any] = Mailbox(8)
-        self._store = ModelStore(self.workdir.trainer)
+        self._versions = ModelStore(self.workdir.trainer)
         self._feedback = self.create_publisher(TrainingFeedback, "training_feedback", 4)
         self._status_out = self.create_publisher(TrainingStatus, "training_status", latched())
         self._wanted = self.create_publisher(UInt32, "wanted_version", latched())
         self._update_model = self.create_client(UpdateModel, "update_model")
         self._call: Any = None
+        self._battery = Battery(self, quiet=True)
+        self._decision, self._told = "", ("", "")
+        self._may_log, self._may_tell, self._may_report = (
+            Every(15),
+            Every(0.5),
+            Every(REPORT_SECONDS),
+        )
         self.create_subscription(PseudoLabels, "pseudo_labels", self._frames.put, latched(32))
         self.create_subscription(TrainingBatch, "training_batches", self._batches.put, 4)
         self.create_service(GetModel, "get_model", self._on_get_model)
 
-    def work(self) -> None:
+    def start(self) -> None:
         self._status_out.publish(TrainingStatus(state="starting"))
+        from slap_ros.replay.live import LiveReport
         from slap_ros.training.stage import TrainerStage
 
-        stage = TrainerStage(self.settings, self.workdir)
-        automatic = self.settings.promote == "auto"
-        if automatic:
-            self._wanted.publish(UInt32(data=stage.best.version))
+        self._stage = TrainerStage(self.settings, self.workdir, ros_time=self.ros_time)
+        self._report = LiveReport(self.settings, self.workdir, self._stage)
+        self._allowance = Allowance(self.workdir.trainer, self.settings.budget, WRITE_SHARE)
         # A GPU has no idle priority: processes take turns on it, so training leaves some out.
-        rest = 0 if uses_cpu(self.settings) else 1 / self.settings.training.gpu_share - 1
-        decision, may_report = "", Every(15)
-        while True:
-            while frame := self._frames.get():
-                stage.add(convert.labels_in(frame))
-            if batch := self._batches.get(timeout=1):
-                start = time.monotonic()
-                self._feedback.publish(convert.feedback_out(stage.step(convert.batch_in(batch))))
-                time.sleep((time.monotonic() - start) * rest)
-                if may_report():
-                    log.info("Step %d, loss %.2f.", stage.state.steps, stage.loss)
-            elif stage.can_train:
-                self._feedback.publish(convert.feedback_out(Feedback([], [])))
+        self._rest = 0 if uses_cpu(self.settings) else 1 / self.settings.training.gpu_share - 1
+        self._announced = self._stage.best
+        if self.settings.promote == "auto":
+            self._wanted.publish(UInt32(data=self._stage.best.version))
 
-            if verdict := stage.review():
-                decision = str(verdict)
-                changes = verdict.outcome in ("accepted", "returned", "quantized")
-                if changes and automatic:
-                    self._promote(stage.best.version)
-                elif changes:
-                    log.info("To serve it, run: slap models --use %d", verdict.version)
-            idle = f"waiting for {stage.waiting_for}" if stage.waiting_for else "resting"
-            self._status_out.publish(
-                TrainingStatus(
-                    state="training" if batch else idle,
-                    steps=stage.state.steps,
-                    steps_to_go=stage.steps_to_go,
-                    loss=stage.loss,
-                    held_out_frames=len(stage.held_out.labels),
-                    best_version=stage.best.version,
-                    last_decision=decision,
-                )
+    def turn(self) -> None:
+        stage = self._stage
+        stage.keeper.poll()
+        self._announce_best()
+        while frame := self._frames.get():
+            self.store(convert.labels_in(frame), stage.add, self._allowance)
+        low = "the battery is low" * self._battery.is_low
+        if cause := low or self._allowance.shortage(stage.versions.cost):
+            self.pause_for(cause)
+            time.sleep(1)
+            return
+        idle = f"waiting for {stage.waiting_for}" if stage.waiting_for else "resting"
+        self._tell("training" if self._train() else idle)
+        if verdict := stage.review():
+            self._decision = str(verdict)
+            self._allowance.spend(stage.versions.cost_of(verdict), files=10)
+
+    def pause_for(self, cause: str) -> None:
+        super().pause_for(cause)
+        self._tell(f"paused: {cause}")
+
+    def _train(self) -> bool:
+        stage = self._stage
+        if not (batch := self._batches.get(timeout=1)):
+            if stage.can_train:
+                self._feedback.publish(convert.feedback_out(Feedback([], [])))
+            return False
+        start = time.monotonic()
+        self._feedback.publish(convert.feedback_out(stage.step(convert.batch_in(batch))))
+        self._report.note_step()
+        if self._may_log():
+            log.info("Step %d, loss %.2f.", stage.state.steps, stage.loss)
+        time.sleep((time.monotonic() - start) * self._rest)
+        return True
+
+    def _tell(self, state: str) -> None:
+        stage, news = self._stage, (state, self._decision) != self._told
+        self._told = state, self._decision
+        if news or self._may_tell():
+            status = TrainingStatus(
+                state=state,
+                steps=stage.state.steps,
+                steps_to_go=stage.steps_to_go,
+                loss=stage.loss,
+                held_out_frames=len(stage.held_out.labels),
+                best_version=stage.best.version,
+                last_decision=self._decision,
             )
+            self._status_out.publish(status)
+        if self._may_report() and not self._allowance.shortage():
+            with suppress(OSError):  # what else is written will show that
+                self._allowance.spend(self._report.update(state), files=0)
+
+    def _announce_best(self) -> None:
+        if (best := self._stage.best) is self._announced:
+            return
+        self._announced, self._may_report = best, Every(REPORT_SECONDS)
+        if self.settings.promote == "auto":
+            self._promote(best.version)
+        else:
+            log.info("To serve it, run: slap models --use %d", best.version)
 
     def _promote(self, version: int) -> None:
         def answered(call: Any) -> None:
@@ -83,13 +129,14 @@ class Trainer(SlapNode):
         if self._call and not self._call.done():
             self._update_model.remove_pending_request(self._call)
         if self._update_model.service_is_ready():
-            self._call = self._update_model.call_async(UpdateModel.Request(version=version))
+            request = UpdateModel.Request(version=version, automatic=True)
+            self._call = self._update_model.call_async(request)
             self._call.add_done_callback(answered)
         self._wanted.publish(UInt32(data=version))  # for a detector that is down, or starts late
 
     def _on_get_model(self, request: Any, response: Any) -> Any:
         try:
-            data = self._store.read_chunk(request.version, request.file, request.offset)
+            data = self._versions.read_chunk(request.version, request.file, request.offset)
         except (VersionError, OSError) as error:
             response.message = str(error)
             return response

@@ -6,9 +6,8 @@ from contextlib import ExitStack
 
 from slap_ros.augmentation.stage import AugmenterStage
 from slap_ros.config import Settings
-from slap_ros.detection.clock import StreamClock
 from slap_ros.detection.serving import ModelServer
-from slap_ros.detection.stage import DetectorStage, make_sample
+from slap_ros.detection.stage import DetectorStage
 from slap_ros.labeling.stage import LabelerStage
 from slap_ros.messages import Batch, Feedback, LabelledFrame, SampleId
 from slap_ros.models.store import ModelStore
@@ -20,12 +19,14 @@ from slap_ros.workdir import Workdir
 class Replay:
     def __init__(self, settings: Settings, workdir: Workdir) -> None:
         self.settings = settings
+        self._stamp: float | None = None
         with ExitStack() as stack:
-            self.server = ModelServer(settings, workdir, ModelStore(workdir.trainer).read_chunk)
+            read_chunk = ModelStore(workdir.trainer).read_chunk
+            self.server = ModelServer(settings, workdir, read_chunk, lambda: self._stamp)
             stack.callback(self.server.close)
             self.augmenter = AugmenterStage(settings, workdir)
             stack.callback(self.augmenter.close)
-            self.trainer = TrainerStage(settings, workdir, self.server.zero)
+            self.trainer = TrainerStage(settings, workdir, self.server.zero, lambda: self._stamp)
             stack.callback(self.trainer.close)
             self.labeler = LabelerStage(settings, workdir, self.server.zero)
             stack.callback(self.labeler.close)
@@ -33,22 +34,25 @@ class Replay:
         self._promote()
         self.on_frame: Callable[[Frame], None] = lambda frame: None
         self.on_step: Callable[[Batch], None] = lambda batch: None
+        self.on_erasure: Callable[[], None] = lambda: None
 
     def play(self, source: Source, run: str, after: int = 0) -> None:
         """Learn from a source, leaving out its frames up to position `after`."""
-        detector = DetectorStage(self.settings, self.server)
-        clock = StreamClock(self.settings.labeling.sample_rate)
+        detector = DetectorStage(self.server, source.identity)
         for frame in source:
+            self._stamp = frame.stamp
+            self._tidy()
+
             # Only frames that become samples matter to learning, so only they are decoded.
-            clock.tick(frame.stamp, frame.recorded)
-            if clock.take_sample() and frame.position > after and self.settings.learn:
+            detector.clock.tick(frame.stamp, frame.recorded)
+            if detector.clock.take_sample() and frame.position > after and self.settings.learn:
                 if (image := frame.image()) is None:
                     self.labeler.counts["undecodable"] += 1
                     continue
 
                 # Detect, as the robot would have.
                 identity = SampleId("replay", frame.frame_id, run, frame.position)
-                sample = make_sample(identity, clock.time, image, detector.detect(image))
+                sample = detector.sample(identity, image, detector.detect(image))
 
                 # Label the sample, if it is worth it, and take a step for each new frame.
                 for labelled in self.labeler.add(sample, frame.turning):
@@ -70,6 +74,7 @@ class Replay:
         self._review()
 
     def _step(self) -> bool:
+        self._tidy()
         self.augmenter.take_feedback(Feedback([], []))
         if not self.trainer.can_train or (batch := self.augmenter.next_batch()) is None:
             return False
@@ -78,10 +83,17 @@ class Replay:
             self.on_step(batch)
         return True
 
+    def _tidy(self) -> None:
+        """See to what a person has asked for meanwhile, and to frames that have expired."""
+        self.server.poll()
+        for stage in (self.labeler, self.augmenter, self.trainer):
+            if stage.keeper.poll():
+                self.on_erasure()
+
     def _review(self, final: bool = False) -> None:
-        while self.trainer.review(final):
-            self._promote()
+        while verdict := self.trainer.review(final):
+            if verdict.changes_best:
+                self._promote()
 
     def _promote(self) -> None:
-        if self.settings.promote == "auto":
-            self.server.want(self.trainer.best.version)
+        self.server.want(self.trainer.best.version)

@@ -1,6 +1,7 @@
 """The numbers of a finished replay. Nothing here feeds back into learning."""
 
 import hashlib
+from collections import deque
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from tqdm import tqdm
 from slap_ros import SlapError, coco, journal
 from slap_ros.augmentation.effects import CONDITIONS
 from slap_ros.boxes import Box, positives
+from slap_ros.frames import FrameStore
 from slap_ros.messages import Labels, SampleId
 from slap_ros.models.predictor import Predictor
 from slap_ros.replay.loop import Replay
@@ -24,12 +26,12 @@ from slap_ros.training.records import decision_log
 from slap_ros.workdir import Workdir
 
 FRAMES = 8  # for the agreement per condition; each is run in 7 conditions by 2 models
+DECISIONS = 500
 Shown = list[tuple[np.ndarray, Labels]]
 
 
-def _unlearnt(source: Source, learnt: list[Source], positions: list[int]) -> list[int]:
-    played = [one.wanted for one in learnt if one.identity == source.identity]
-    return [p for p in positions if not any(p - 1 in frames for frames in played)]
+def _unlearnt(learnt: list[range], positions: list[int]) -> list[int]:
+    return [p for p in positions if not any(p - 1 in frames for frames in learnt)]
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Truth:
     includes_learnt: bool
 
     @classmethod
-    def read(cls, path: Path, source: Source, learnt: list[Source]) -> "Truth":
+    def read(cls, path: Path, source: Source, learnt: list[range]) -> "Truth":
         """The labelled frames that were not learnt from; all of them, if there are no such."""
         boxes = Coco.read(path).boxes()
         if outside := [number for number in boxes if not 1 <= number <= source.total]:
@@ -47,7 +49,7 @@ class Truth:
                 f"{path} has an image with id {outside[0]}, but an id is a frame's position, "
                 f"and {source.path} has frames 1 to {source.total}."
             )
-        unlearnt = _unlearnt(source, learnt, list(boxes))
+        unlearnt = _unlearnt(learnt, list(boxes))
         chosen = {position: boxes[position] for position in unlearnt or boxes}
         if not any(map(positives, chosen.values())):
             raise SlapError(f"{path} has no boxes on the frames to be scored.")
@@ -67,14 +69,24 @@ class Truth:
         }
 
 
-def report_frames(replay: Replay, unseen: Source | None, learnt: list[Source]) -> Shown:
+def latest_frames(store: FrameStore, count: int) -> Shown:
+    chosen = [one for block in latest_blocks(store.labels.values(), count) for one in block]
+    return [(image, one) for one in chosen if (image := store.image(one.id.key)) is not None]
+
+
+def decisions(workdir: Workdir) -> list[dict[str, Any]]:
+    """The gate's latest, less what would differ between two replays with one seed."""
+    latest = deque(journal.entries(decision_log(workdir)), DECISIONS)
+    left_out = ("time", "trained_on", "settings")
+    return [{key: one[key] for key in one if key not in left_out} for one in latest]
+
+
+def report_frames(replay: Replay, unseen: Source | None, learnt: list[range]) -> Shown:
     """A few frames with the teachers' labels: of the evaluation source, or else held-out ones."""
     if unseen is None:
-        store = replay.trainer.held_out
-        chosen = [one for block in latest_blocks(store.labels.values(), FRAMES) for one in block]
-        return [(image, one) for one in chosen if (image := store.image(one.id.key)) is not None]
+        return latest_frames(replay.trainer.held_out, FRAMES)
     every = list(range(1, unseen.total + 1))
-    pool = _unlearnt(unseen, learnt, every) or every
+    pool = _unlearnt(learnt, every) or every
     positions = set(spread(pool, FRAMES))
     shown = []
     for frame in unseen:
@@ -98,10 +110,7 @@ def gather_metrics(
         "serving_version": version,
         "steps": replay.trainer.state.steps,
         "frames": progress.counts,
-        "decisions": [
-            {key: value for key, value in entry.items() if key != "time"}
-            for entry in journal.read(decision_log(workdir))
-        ],
+        "decisions": decisions(workdir),
         "agreement_frames": len(shown),
         "agreement": {
             condition: {

@@ -1,16 +1,16 @@
 """`report.html`: one file, which loads nothing from outside."""
 
 import base64
-from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
+from slap_ros.config import Settings
 from slap_ros.drawing import draw
 from slap_ros.images import fit, to_jpeg
 from slap_ros.messages import Batch
-from slap_ros.replay.loop import Replay
+from slap_ros.models.predictor import Predictor
 from slap_ros.replay.metrics import Shown
 from slap_ros.replay.pictures import before_and_after, learning_curves
 from slap_ros.spread import spread
@@ -39,10 +39,17 @@ def _photo(image: np.ndarray) -> str:
 
 
 def write_report(
-    replay: Replay, workdir: Workdir, metrics: dict[str, Any], shown: Shown, batches: list[Batch]
-) -> Path:
-    zero, serving = replay.trainer.zero.predictor, replay.server.current.predictor
-    version, threshold = metrics["serving_version"], replay.settings.threshold
+    workdir: Workdir,
+    settings: Settings,
+    metrics: dict[str, Any],
+    models: tuple[Predictor, Predictor],
+    shown: Shown,
+    batches: list[Batch],
+) -> int:
+    """`models` are version 0 and the one that the report is on. Returns the bytes written."""
+    if settings.privacy.in_memory or not settings.privacy.report_pictures:
+        shown, batches = [], []
+    (zero, serving), version, threshold = models, metrics["serving_version"], settings.threshold
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     page = environment.get_template("report.html").render(
         **metrics,
@@ -59,6 +66,5 @@ def write_report(
             for image, boxes in list(zip(batch.images, batch.boxes, strict=True))[:2]
         ],
     )
-    path = workdir.root / "report.html"
-    write_atomically(path, page.encode())
-    return path
+    write_atomically(workdir.report, page.encode(), mode=0o600)  # the folder may be older than us
+    return len(page)

@@ -22,6 +22,7 @@ from slap_ros.sources.source import Frame, Source
 from slap_ros.workdir import Workdir, write_json
 
 SHEET_BATCHES = 9
+SAVE_EVERY = 10  # steps
 
 
 @dataclass(frozen=True)
@@ -45,22 +46,28 @@ def run_replay(request: Request, folder: Path, values: dict[str, Any], resume: b
         open_source(p, request.topic, frames, settings.motion.topic) for p in request.sources
     ]
     unseen = open_source(request.eval_source, request.topic) if request.eval_source else None
-    truth = None
+    truth, earlier = None, Progress.read(workdir)
+
+    def learnt(source: Source | None) -> list[range]:
+        now = [one.wanted for one in sources if source and one.identity == source.identity]
+        return now + (earlier.played(source) if source else [])
+
     if request.labels:
         if len(sources) > 1 and unseen is None:
             raise SlapError(
                 "With several sources, name the one that --labels is for: --eval-source."
             )
         scored = unseen or open_source(request.sources[0], request.topic)
-        truth = Truth.read(request.labels, scored, learnt=sources)
+        truth = Truth.read(request.labels, scored, learnt(scored))
 
     with closing(Replay(settings, workdir)) as replay, logging_redirect_tqdm():
         batches = _play_all(replay, workdir, sources)
-        shown = report_frames(replay, unseen, sources)
+        shown = report_frames(replay, unseen, learnt(unseen))
         metrics = gather_metrics(replay, workdir, shown, truth)
         write_json(workdir.root / "metrics.json", metrics)
-        report = write_report(replay, workdir, metrics, shown, batches)
-    return f"{metrics['summary']}\nReport: {report}"
+        models = replay.trainer.zero.predictor, replay.server.current.predictor
+        write_report(workdir, settings, metrics, models, shown, batches)
+    return f"{metrics['summary']}\nReport: {workdir.report}"
 
 
 def _play_all(replay: Replay, workdir: Workdir, sources: list[Source]) -> list[Batch]:
@@ -77,11 +84,12 @@ def _play_all(replay: Replay, workdir: Workdir, sources: list[Source]) -> list[B
     def on_step(batch: Batch) -> None:
         batches.append(batch)
         progress.losses.append((replay.trainer.state.steps, round(replay.trainer.loss, 4)))
-        progress.write(workdir, replay.labeler.counts)
+        if replay.trainer.state.steps % SAVE_EVERY == 0:
+            progress.write(workdir, replay.labeler.counts)
         version = replay.server.state.version
         bar.set_postfix(step=replay.trainer.state.steps, to_go=batch.remaining, version=version)
 
-    replay.on_frame, replay.on_step = on_frame, on_step
+    replay.on_frame, replay.on_step, replay.on_erasure = on_frame, on_step, batches.clear
     try:
         for source in sources:
             name = f"{source.identity} from {source.wanted.start}"

@@ -1,12 +1,14 @@
 """ROS 1 and ROS 2 bags, read without ROS."""
 
 import dataclasses
+import logging
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import apsw
 import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader, AnyReaderError
@@ -15,18 +17,25 @@ from rosbags.typesys import Stores, get_typestore
 from slap_ros import SlapError
 from slap_ros.sources.decode import IMAGE_TYPES, DecodeError, decode_message
 from slap_ros.sources.fields import MOTION_TYPES, seconds, turning
+from slap_ros.sources.files import in_order
+from slap_ros.sources.salvage import Salvaged
 from slap_ros.sources.source import Frame, Source
 
-BAG_SUFFIXES = {".bag", ".mcap", ".db3"}
+log = logging.getLogger(__name__)
+_DAMAGE = (AnyReaderError, rosbag1.ReaderError, rosbag2.ReaderError, apsw.Error, OSError)
+
+
+def is_bag_file(path: Path) -> bool:
+    return path.suffix in (".bag", ".mcap", ".db3")
 
 
 class Bag(Source):
     """One recording. `parts` are its folder, or its bare files in order."""
 
     def __init__(self, path: Path, parts: list[Path], topic: str, motion_topic: str) -> None:
-        self._parts = parts
+        self._parts = _readable_parts(parts)
         topics: dict[str, tuple[str, int]] = {}
-        for part in parts:
+        for part in self._parts:
             with closing(_open(part)) as reader:
                 for c in reader.connections:
                     topics[c.topic] = c.msgtype, topics.get(c.topic, ("", 0))[1] + c.msgcount
@@ -68,21 +77,47 @@ class Bag(Source):
                 try:
                     for link, recorded, raw in reader.messages(chosen) if chosen else ():
                         yield link.topic, recorded / 1e9, _deserialize(reader, raw, link.msgtype)
-                except (rosbag1.ReaderError, rosbag2.ReaderError) as error:
-                    raise SlapError(f"The bag {part} is damaged: {error}") from error
+                except _DAMAGE as error:
+                    log.warning("The bag %s is damaged, and read only this far: %s", part, error)
 
 
-def _open(path: Path) -> AnyReader:
+def _readable_parts(parts: list[Path]) -> list[Path | Salvaged]:
+    found = _readable(parts[0])
+    for part in parts[1:]:
+        try:
+            found += _readable(part)
+        except SlapError as error:  # as when the recorder had only just begun a new file
+            log.warning("%s Going on without it.", error)
+    return found
+
+
+def _readable(path: Path) -> list[Path | Salvaged]:
+    """The part itself, or else what is left of it."""
     try:
-        # Bags from before Iron carry no message definitions.
-        reader = AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE))
-        reader.open()
-    except (AnyReaderError, OSError) as error:
-        raise SlapError(f"Cannot read the bag {path}: {error}") from error
+        _open(path).close()
+    except _DAMAGE as error:
+        files = in_order(filter(is_bag_file, path.iterdir())) if path.is_dir() else []
+        if files:
+            log.warning("Reading the files of %s one by one, as it is damaged: %s", path, error)
+            return _readable_parts(files)
+        if path.is_dir() or not (rest := Salvaged(path)).connections:
+            raise SlapError(f"Cannot read the bag {path}: {error}") from error
+        count = sum(connection.msgcount for connection in rest.connections)
+        log.warning("The bag %s is truncated. Its first %d messages can be read.", path, count)
+        return [rest]
+    return [path]
+
+
+def _open(part: Path | Salvaged) -> Any:
+    if isinstance(part, Salvaged):
+        return part
+    # Bags from before Iron carry no message definitions.
+    reader = AnyReader([part], default_typestore=get_typestore(Stores.ROS2_HUMBLE))
+    reader.open()
     return reader
 
 
-def _deserialize(reader: AnyReader, raw: bytes, kind: str) -> Any:
+def _deserialize(reader: Any, raw: bytes, kind: str) -> Any:
     try:
         return reader.deserialize(raw, kind)
     except AnyReaderError:

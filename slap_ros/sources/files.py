@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from slap_ros import SlapError
-from slap_ros.sources.decode import DecodeError, read_image
+from slap_ros.sources.decode import DecodeError, check_size, read_image
 from slap_ros.sources.source import Frame, Source
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
@@ -42,6 +42,9 @@ class Stills(Source):
 class Video(Source):
     def __init__(self, path: Path) -> None:
         capture = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
+        if capture.isOpened():
+            sides = (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)
+            check_size(*(max(1, int(capture.get(side))) for side in sides))
         if not capture.grab():
             raise SlapError(f"{path} is not a video, an image or a bag that can be read.")
         self._rate = capture.get(cv2.CAP_PROP_FPS)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from slap_ros import SlapError
-from slap_ros.sources.bags import BAG_SUFFIXES, Bag
+from slap_ros.sources.bags import Bag, is_bag_file
 from slap_ros.sources.files import Stills, Video, in_order, is_image
 from slap_ros.sources.source import Source
 
@@ -21,7 +21,7 @@ def open_source(
 
 def _bag_parts(path: Path) -> list[Path]:
     if not path.is_dir():
-        return [path] if path.suffix in BAG_SUFFIXES else []
+        return [path] if is_bag_file(path) else []
     if (path / "metadata.yaml").exists():
         return [path]
-    return in_order(file for file in path.iterdir() if file.suffix in BAG_SUFFIXES)
+    return in_order(filter(is_bag_file, path.iterdir()))

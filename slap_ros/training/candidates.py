@@ -35,11 +35,25 @@ class Candidates:
         self._wants_int8 = settings.int8 and uses_openvino(settings)
         self.zero = self._examinee(zero)
         self.best = self._last_good(best)
+        self.last_made = zero.manifest  # whether it was kept or not
 
     @property
     def can_quantize_zero(self) -> bool:
         files = self._zero.manifest.files
         return self._wants_int8 and FLOAT in files and INT8 not in files
+
+    @property
+    def cost(self) -> int:
+        """The most bytes that one more version is likely to need written, the detector's copy and
+        compiled model included."""
+        sizes = {name: file.size for name, file in self.last_made.files.items()}
+        weights = sizes.pop(WEIGHTS, self._zero.manifest.files[WEIGHTS].size)
+        return 2 * weights + 3 * sum(sizes.values())
+
+    def cost_of(self, verdict: Verdict) -> int:
+        if verdict.outcome in ("accepted", "quantized"):
+            return self.cost
+        return sum(file.size for file in self.last_made.files.values())
 
     def quantize_zero(self, frames: Sequence[np.ndarray]) -> Verdict:
         images = _inputs(frames, self.zero.predictor)
@@ -49,6 +63,7 @@ class Candidates:
             draft = Version.listing(folder, self._zero.manifest)
             quantized = self._examinee(draft)
             verdict = self._gate.judge_int8(quantized, self.zero)
+            self.last_made = draft.manifest
             if verdict.outcome == "quantized":
                 self._zero = self._store.commit(draft)
                 self.best = quantized if self.best is self.zero else self.best
@@ -76,8 +91,13 @@ class Candidates:
             verdict = self._gate.judge(candidate, self.best, self.zero)
             if verdict.outcome == "accepted":  # the weights are large, so only now are they written
                 (folder / WEIGHTS).write_bytes(weights_of(network))
-                self._store.commit(Version.listing(folder, draft.manifest))
+                record = manifest.record | {"reason": verdict.reason, "classes": verdict.classes}
+                draft = Version.listing(
+                    folder, draft.manifest.model_copy(update={"record": record})
+                )
+                self._store.commit(draft)
                 self.best = candidate
+            self.last_made = draft.manifest
         return verdict
 
     def _examinee(self, version: Version, network: nn.Module | None = None) -> Examinee:

@@ -1,7 +1,7 @@
 """The gate: only a version that agrees better with the teachers, on unseen frames, may serve."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
@@ -25,6 +25,11 @@ class Verdict:
     reason: str
     scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by version, then view
     diverged: bool = False
+    classes: dict[str, dict[str, float]] = field(default_factory=dict)  # by version, then class
+
+    @property
+    def changes_best(self) -> bool:
+        return self.outcome in ("accepted", "returned", "quantized")
 
     def __str__(self) -> str:
         if self.outcome == "returned":
@@ -50,6 +55,11 @@ class Gate:
         return self.blocks >= self._limits.min_blocks
 
     def judge(self, candidate: Examinee, serving: Examinee, zero: Examinee) -> Verdict:
+        verdict = self._judge(candidate, serving, zero)
+        clean = self._questions(degraded=False) if verdict.scores else []
+        return replace(verdict, classes=_by_class([candidate, serving, zero], clean))
+
+    def _judge(self, candidate: Examinee, serving: Examinee, zero: Examinee) -> Verdict:
         questions = self._questions(degraded=self._settings.augmentation.enabled)
         if len({question.block for question in questions}) < self._limits.min_blocks:
             return Verdict("refused", candidate.version, "there are too few held-out blocks")
@@ -116,7 +126,7 @@ class Gate:
             return None
         reason = f"version 0 agrees {gain.mean:.1f} better than {serving.version} on recent frames"
         scores = {str(model.version): _scores(model, recent) for model in (serving, zero)}
-        return Verdict("returned", 0, reason, scores)
+        return Verdict("returned", 0, reason, scores, classes=_by_class([serving, zero], recent))
 
     def _harms(
         self, candidate: Examinee, rivals: list[Examinee], clean: list[Question]
@@ -153,6 +163,17 @@ class Gate:
                 self._settings.input_size,
             )
         ]
+
+
+def _by_class(models: list[Examinee], clean: list[Question]) -> dict[str, dict[str, float]]:
+    marked = {str(model.version): model.marks(clean) for model in models}
+    return {
+        version: {
+            name: round(agreement(marks, name), 2)
+            for name in sorted({name for one in marks for name in one.wanted})
+        }
+        for version, marks in marked.items()
+    }
 
 
 def _scores(model: Examinee, questions: Sequence[Question]) -> dict[str, float]:

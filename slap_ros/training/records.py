@@ -3,7 +3,10 @@
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from slap_ros.models.calibration import Corrections
+from slap_ros.training.provenance import Stretch
 from slap_ros.workdir import Workdir, read_json, write_json
 
 
@@ -14,10 +17,11 @@ class TrainerState:
     steps: int = 0
     int8_judged: bool = False  # whether the gate has seen version 0 in INT8
     corrections: Corrections = field(default_factory=dict)
+    trained_on: list[Stretch] = field(default_factory=list)
 
     @classmethod
     def read(cls, workdir: Workdir) -> "TrainerState":
-        return cls(**read_json(workdir.trainer / "state.json", {}))
+        return TypeAdapter(cls).validate_python(read_json(workdir.trainer / "state.json", {}))
 
     def write(self, workdir: Workdir) -> None:
         write_json(workdir.trainer / "state.json", asdict(self))

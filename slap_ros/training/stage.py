@@ -2,17 +2,23 @@
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from slap_ros import journal
 from slap_ros.config import Settings
+from slap_ros.forgetting import Doomed, Keeper
 from slap_ros.frames import FrameStore
 from slap_ros.messages import Batch, Feedback, LabelledFrame
 from slap_ros.models.store import Manifest, ModelStore, Version, VersionError
 from slap_ros.models.versions import version_zero, wanted_of
+from slap_ros.photos import erase_photos
 from slap_ros.sources.labelled import read_labelled_for
+from slap_ros.training import provenance
 from slap_ros.training.calibrator import FRAMES, Calibrator
 from slap_ros.training.candidates import Candidates
 from slap_ros.training.exam import Examinee
@@ -29,16 +35,24 @@ RETENTION_STEPS = 1000  # after which retention is measured again, as the scene 
 
 
 class TrainerStage:
-    def __init__(self, settings: Settings, workdir: Workdir, zero: Version | None = None) -> None:
-        self._settings, self._workdir = settings, workdir
+    def __init__(
+        self,
+        settings: Settings,
+        workdir: Workdir,
+        zero: Version | None = None,
+        ros_time: Callable[[], float | None] = lambda: None,
+    ) -> None:
+        self._settings, self._workdir, self._ros_time = settings, workdir, ros_time
         self._claim = workdir.claim(workdir.trainer)
         self.store = ModelStore(workdir.trainer)
         zero = version_zero(self.store, settings, zero)
         wanted = wanted_of(zero.manifest, settings)
         read_labelled_for(settings.training.labelled_data, wanted)
         limits = settings.gate
-        self.held_out = FrameStore(workdir.held_out_frames, limits.max_frames, limits.max_megabytes)
-        self._recent = FrameStore(workdir.trainer / "calibration", FRAMES, limits.max_megabytes)
+        store = partial(FrameStore, in_memory=settings.privacy.in_memory)
+        self.held_out = store(workdir.held_out_frames, limits.max_frames, limits.max_megabytes)
+        self._recent = store(workdir.calibration_frames, FRAMES, limits.max_megabytes)
+        self.keeper = Keeper(workdir, workdir.trainer, settings.privacy.keep_days, self._erase)
         self._gate = Gate(settings, self.held_out, read_labelled_for(limits.guard_data, wanted))
         self.state = TrainerState.read(workdir)
         self.versions = Candidates(settings, self.store, self._gate, zero, self.state.best)
@@ -68,7 +82,8 @@ class TrainerStage:
         return self.versions.best
 
     def add(self, frame: LabelledFrame) -> None:
-        (self.held_out if frame.labels.split == "held_out" else self._recent).add(frame)
+        if self.keeper.admits(frame.labels.times):
+            (self.held_out if frame.labels.split == "held_out" else self._recent).add(frame)
 
     @property
     def can_train(self) -> bool:
@@ -79,6 +94,8 @@ class TrainerStage:
         if self._student_steps % RETENTION_STEPS == 0 and (frames := self._recent_images()):
             self.student.measure_retention(frames)
         losses = self.student.step(batch, self._calibrator.corrections)
+        for origin in batch.origins:
+            provenance.note(self.state.trained_on, origin)
         self.state.steps += 1
         self._student_steps += 1
         self._unjudged += 1
@@ -93,15 +110,16 @@ class TrainerStage:
         """Go back, or judge a candidate, if either is due. `final`: no more batches will come."""
         if not self._gate.ready:
             return None
-        verdict = self._quantize_zero() or self._recheck()
-        verdict = verdict or (self._judge() if self._candidate_due(final) else None)
+        verdict = self._recheck()
+        if not verdict and self.can_train:
+            verdict = self._quantize_zero() or (
+                self._judge() if self._candidate_due(final) else None
+            )
         if verdict:
             log.info("%s", verdict)
             self.state.best = self.best.version
             self._save()
-            journal.append(
-                decision_log(self._workdir), {"step": self.state.steps, **asdict(verdict)}
-            )
+            self._record(verdict)
             self.store.prune(self._settings.keep_versions, {self.best.version})
             if verdict.diverged or (verdict.outcome == "returned" and self._is_copy):
                 self._restart_student()
@@ -119,6 +137,20 @@ class TrainerStage:
     def close(self) -> None:
         self._save()
         self._claim.release()
+
+    def _record(self, verdict: Verdict) -> None:
+        entry: dict[str, Any] = {"ros_time": self._ros_time(), "step": self.state.steps}
+        entry |= asdict(verdict) | {"settings": self._settings.changes()}
+        if verdict.outcome != "returned":
+            made = self.versions.last_made
+            entry["sha256"] = {name: file.sha256 for name, file in made.files.items()}
+            entry["trained_on"] = made.record.get("trained_on", [])
+        journal.append(decision_log(self._workdir), entry)
+
+    def _erase(self, doomed: Doomed) -> int:
+        count = self.held_out.erase(doomed) + self._recent.erase(doomed)
+        erase_photos(self._workdir.report, doomed, count)
+        return count
 
     def _candidate_due(self, final: bool) -> bool:
         every = self._settings.gate.every_steps
@@ -142,6 +174,7 @@ class TrainerStage:
             input_size=self._settings.input_size,
             corrections=self._calibrator.corrections,
             steps=self.state.steps,
+            record={"trained_on": [stretch.for_record() for stretch in self.state.trained_on]},
             **self.student.traits,
         ).model_copy(update={"max_overlap": MAX_OVERLAP})
         verdict = self.versions.offer(self.student.average, manifest, self._recent_images())
@@ -150,7 +183,7 @@ class TrainerStage:
         return verdict
 
     def _quantize_zero(self) -> Verdict | None:
-        if self.state.int8_judged or not self.can_train or not self.versions.can_quantize_zero:
+        if self.state.int8_judged or not self.versions.can_quantize_zero:
             return None
         self.state.int8_judged = True
         return self.versions.quantize_zero(self._recent_images())
@@ -184,6 +217,8 @@ class TrainerStage:
         except VersionError as error:
             log.warning("%s The student restarts from version 0.", error)
             version = version_zero(self.store, self._settings)
+        if self._is_copy and version.manifest.version == 0:
+            self.state.trained_on.clear()
         self.student = Student(self._lineage.start(version), self._settings)
         self._student_steps = self._unjudged = 0
 

@@ -1,4 +1,4 @@
-"""Sandbox stand-in for the two classes of ROS's message_filters that slap_ros calls."""
+"""Sandbox stand-in for the three classes of ROS's message_filters that slap_ros calls."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,15 +21,26 @@ class TimeSynchronizer(SimpleFilter):
 
     def __init__(self, inputs: Sequence[SimpleFilter], queue_size: int) -> None:
         super().__init__()
-        self._size = queue_size
-        self._waiting: list[dict[tuple[int, int], Any]] = [{} for _ in inputs]
+        self._size, self._slop = queue_size, 1  # nanoseconds
+        self._waiting: list[dict[int, Any]] = [{} for _ in inputs]
         for source, waiting in zip(inputs, self._waiting, strict=True):
             source.registerCallback(self._receive, waiting)
 
-    def _receive(self, message: Any, waiting: dict[tuple[int, int], Any]) -> None:
-        stamp = message.header.stamp.sec, message.header.stamp.nanosec
+    def _receive(self, message: Any, waiting: dict[int, Any]) -> None:
+        stamp = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
         waiting[stamp] = message
         if len(waiting) > self._size:
             del waiting[min(waiting)]
-        if all(stamp in queue for queue in self._waiting):
-            self.signalMessage(*(queue.pop(stamp) for queue in self._waiting))
+        if stamp not in waiting or not all(self._waiting):
+            return
+        nearest = [min(queue, key=lambda other: abs(other - stamp)) for queue in self._waiting]
+        if max(nearest) - min(nearest) < self._slop:
+            self.signalMessage(*map(dict.pop, self._waiting, nearest))
+
+
+class ApproximateTimeSynchronizer(TimeSynchronizer):
+    """As upstream, a message pairs at once with the nearest that waits, if that is near enough."""
+
+    def __init__(self, inputs: Sequence[SimpleFilter], queue_size: int, slop: float) -> None:
+        super().__init__(inputs, queue_size)
+        self._slop = round(slop * 1e9)

@@ -1,0 +1,69 @@
+"""What learning may take from the robot: disk, writes, battery, and the processor's time."""
+
+import math
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from slap_ros.config import Budget
+from slap_ros.forgetting import DAY
+from slap_ros.workdir import read_json, write_json
+
+BLOCK = 4096  # the least that a write costs
+RECOVERY = 0.05  # of a battery's charge, above the limit, before learning goes on
+SLACK = 0.1  # seconds of work that may be done ahead of its share
+
+
+def free_megabytes(folder: Path) -> float:
+    return shutil.disk_usage(folder).free / 1e6
+
+
+class Allowance:
+    """A stage's share of the day's writes. The count survives a restart."""
+
+    def __init__(self, stage: Path, budget: Budget, share: float) -> None:
+        self._stage, self._budget = stage, budget
+        self._limit = budget.gigabytes_per_day * 1e9 * share
+        self._day, self._spent = read_json(stage / "written.json", (0, 0))
+        self._saved = self._spent
+
+    def spend(self, size: int, files: int = 1) -> None:
+        self._spent = self._today() + size + files * BLOCK
+        if abs(self._spent - self._saved) > self._limit / 1000:
+            with suppress(OSError):
+                write_json(self._stage / "written.json", (self._day, self._spent))
+            self._saved = self._spent
+
+    def shortage(self, needed: int = 0) -> str:
+        """Why `needed` more bytes may not be written, or "" if they may."""
+        free, reserve = free_megabytes(self._stage), self._budget.free_megabytes
+        if free - needed / 1e6 < reserve:
+            return f"the disk is nearly full: {free:.0f} MB are free, and {reserve} are to be left"
+        if self._today() + needed >= self._limit:
+            return "today's share of 'budget.gigabytes_per_day' has been written"
+        return ""
+
+    def _today(self) -> int:
+        if (day := int(time.time() // DAY)) != self._day:
+            self._day, self._spent = day, 0
+        return int(self._spent)
+
+
+def battery_is_low(charge: float, charging: bool, was_low: bool, least: float) -> bool:
+    """A charge is a share, but some drivers give per cent, and some give none."""
+    if charging or math.isnan(charge):
+        return False
+    return (charge / 100 if charge > 1.5 else charge) < least + RECOVERY * was_low
+
+
+class Pacer:
+    """Keeps work to a share of the time on average, so that one slow turn delays no other."""
+
+    def __init__(self, share: float) -> None:
+        self._share, self._free_at = share, -math.inf
+
+    def rest(self, start: float, end: float) -> float:
+        """How long to rest after working from `start` to `end`."""
+        self._free_at = max(self._free_at, start) + (end - start) / self._share
+        return max(0.0, self._free_at - end - SLACK * (1 / self._share - 1))

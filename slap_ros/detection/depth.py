@@ -1,0 +1,76 @@
+"""From a box in the colour image and a depth image of the same view, to a box in space."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from slap_ros import SlapError
+from slap_ros.boxes import Box, corners, grown
+
+ENOUGH = 0.05  # share of a region's pixels that must have a depth
+SAMPLES = 64  # along each side of a box, at most
+
+
+@dataclass(frozen=True)
+class Lens:
+    size: tuple[int, int]  # of the colour image
+    matrix: np.ndarray  # 3 x 3
+    distortion: np.ndarray
+    fisheye: bool = False
+
+    def check(self, boxes: list[Box], depth: np.ndarray) -> None:
+        """Refuse what would give wrong places without a sign of it."""
+        width, height = self.size
+        if (corners(boxes)[:, 2:] > (width + 1, height + 1)).any():
+            raise SlapError(f"The camera info is for {width}x{height}, not for the colour image.")
+        if abs(depth.shape[1] / depth.shape[0] / (width / height) - 1) > 0.02:
+            raise SlapError(
+                f"A depth image of {depth.shape[1]}x{depth.shape[0]} cannot show the same view as "
+                f"a colour image of {width}x{height}. Use one that is registered to the colour."
+            )
+
+    def rays(self, points: np.ndarray) -> np.ndarray:
+        """X and Y at a depth of 1. A calibration counts from the centre of the first pixel."""
+        undistort = cv2.fisheye.undistortPoints if self.fisheye else cv2.undistortPoints
+        return np.asarray(undistort(points[:, None] - 0.5, self.matrix, self.distortion))[:, 0]
+
+
+@dataclass(frozen=True)
+class Solid:
+    """In metres, in the optical frame: X right, Y down, Z ahead."""
+
+    centre: tuple[float, float, float]
+    size: tuple[float, float, float]
+
+
+def locate(box: Box, depth: np.ndarray, lens: Lens) -> Solid | None:
+    """What the camera sees of the object. None where the depth image has a hole."""
+    whole = corners([box])
+    everywhere, middle = (_depths(xyxy[0], depth, lens) for xyxy in (whole, grown(whole, -0.25)))
+    if not len(sure := middle if len(middle) else everywhere):
+        return None
+    # Below the median: a thin object may fill under half of even the middle of its box.
+    distance = float(np.quantile(sure, 0.35, method="nearest"))
+
+    x0, y0, x1, y1 = box.xyxy
+    x, y = (x0 + x1) / 2, (y0 + y1) / 2
+    left, right, top, bottom = lens.rays(np.array([[x0, y], [x1, y], [x, y0], [x, y1]])) * distance
+    width, height = float(right[0] - left[0]), float(bottom[1] - top[1])
+
+    # What lies further off than the object is wide is background, or something in front of it.
+    reach = max(min(width, height) / 2, 0.02 * distance)
+    own = np.append(everywhere[np.abs(everywhere - distance) <= reach], distance)
+    near, far = map(float, np.quantile(own, [0.05, 0.95]))
+    centre = float(left[0] + right[0]) / 2, float(top[1] + bottom[1]) / 2, (near + far) / 2
+    return Solid(centre, (width, height, max(far - near, 0.01)))
+
+
+def _depths(xyxy: np.ndarray, depth: np.ndarray, lens: Lens) -> np.ndarray:
+    """The valid depths in a region of the colour image, or none if there are too few."""
+    scaled = xyxy * np.tile(np.divide(depth.shape[::-1], lens.size), 2)
+    (x0, y0), (x1, y1) = np.floor(scaled[:2]).clip(min=0), np.ceil(scaled[2:]).clip(min=0)
+    region = depth[int(y0) : int(y1), int(x0) : int(x1)]
+    region = region[:: 1 + len(region) // SAMPLES, :: 1 + region.shape[1] // SAMPLES]
+    valid = region[np.isfinite(region) & (region > 0)]
+    return np.asarray(valid if len(valid) >= ENOUGH * region.size else valid[:0])

@@ -1,0 +1,72 @@
+"""What the learner nodes share: they outlast a shortage, and a message that makes no sense."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from slap_ros.budgets import Allowance
+from slap_ros.messages import LabelledFrame
+from slap_ros.nodes.base import Every, SlapNode
+from slap_ros.nodes.convert import MessageError
+from slap_ros.sources.decode import DecodeError
+
+log = logging.getLogger(__name__)
+PAUSE = 5.0  # seconds after running out of disk or memory
+
+
+def _shortage(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"the work folder cannot be written: {error.strerror or error}"
+    if type(error).__name__ == "OutOfMemoryError":  # torch's, which is not imported here
+        return "the GPU is out of memory; try a lower training.batch_size or input_size"
+    return "there is not enough memory" if isinstance(error, MemoryError) else ""
+
+
+class LearnerNode(SlapNode):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._may_warn = Every(10)
+        self._reminders: dict[str, Every] = {}
+
+    def start(self) -> None:
+        """Build the stage."""
+        raise NotImplementedError
+
+    def turn(self) -> None:
+        """Do what has come up, or wait a second for it."""
+        raise NotImplementedError
+
+    def work(self) -> None:
+        try:
+            self.start()
+        except Exception as error:
+            if cause := _shortage(error):  # which may have passed when the launch tries again
+                raise OSError(f"The {self.get_name()} cannot start: {cause}.") from error
+            raise
+        while True:
+            try:
+                self.turn()
+            except (MessageError, DecodeError) as error:
+                if self._may_warn():
+                    log.warning("Skipped a message. %s", error)
+            except Exception as error:
+                if not (cause := _shortage(error)):
+                    raise
+                self.pause_for(cause)
+                time.sleep(PAUSE)
+
+    def pause_for(self, cause: str) -> None:
+        if self._reminders.setdefault(cause.partition(":")[0], Every(600))():
+            log.warning("Learning is paused, and detection goes on: %s.", cause)
+
+    def store(
+        self, frame: LabelledFrame, add: Callable[[LabelledFrame], None], allowance: Allowance
+    ) -> None:
+        """Hand a frame to the stage, if the disk and the day's writes allow."""
+        if self.settings.privacy.in_memory:
+            add(frame)
+        elif cause := allowance.shortage(len(frame.jpeg)):
+            self.pause_for(cause)
+        else:
+            add(frame)
+            allowance.spend(len(frame.jpeg), files=3)

@@ -1,0 +1,84 @@
+"""The localizer node: from detections and depth to boxes in space, while someone listens."""
+
+import logging
+from typing import Any
+
+from sensor_msgs.msg import CameraInfo
+from vision_msgs.msg import Detection3DArray
+from visualization_msgs.msg import MarkerArray
+
+from slap_ros import SlapError
+from slap_ros.detection.depth import locate
+from slap_ros.nodes import solids
+from slap_ros.nodes.base import Every, SlapNode
+from slap_ros.nodes.camera import DETECTIONS, IMAGES, AdaptiveSubscription
+from slap_ros.nodes.convert import detections_in
+from slap_ros.nodes.pairing import WAITING, Pairing
+from slap_ros.sources.depth import decode_depth
+
+log = logging.getLogger(__name__)
+_INFO = {"sensor_msgs/msg/CameraInfo": CameraInfo}
+
+
+class _View:
+    def __init__(self, node: SlapNode, prefix: str) -> None:
+        self._info: Any = None
+        self._unpaired, self._may_warn = 0, Every(30)
+        self._is_rectified = "rect" in node.resolve_topic_name(f"{prefix}image").split("_")
+        self._solids = node.create_publisher(Detection3DArray, f"{prefix}detections_3d", 10)
+        self._markers = node.create_publisher(MarkerArray, f"{prefix}markers", 10)
+        self._pairing = Pairing(self._on_pair, node.settings.depth_slop)
+        watched = self._is_watched
+        self._depth = AdaptiveSubscription(
+            node, f"{prefix}depth", IMAGES, self._pairing.add_image, watched, depth=5
+        )
+        AdaptiveSubscription(node, f"{prefix}camera_info", _INFO, self._on_info, watched)
+        AdaptiveSubscription(
+            node,
+            f"{prefix}detections",
+            DETECTIONS,
+            self._on_detections,
+            watched,
+            quiet=True,
+            depth=10,
+        )
+
+    def _is_watched(self) -> bool:
+        return any(one.get_subscription_count() for one in (self._solids, self._markers))
+
+    def _on_info(self, message: Any) -> None:
+        self._info = message
+
+    def _on_detections(self, message: Any) -> None:
+        self._unpaired += 1
+        self._pairing.add_detections(message)
+        if self._unpaired > WAITING:
+            self._warn("No depth image has a stamp within 'depth_slop' of the detections'.")
+
+    def _on_pair(self, depth: Any, detections: Any) -> None:
+        self._unpaired = 0
+        if self._info is None:
+            return
+        try:
+            boxes, metres = detections_in(detections), decode_depth(depth)
+            lens = solids.lens_in(self._info, self._is_rectified)
+            lens.check(boxes, metres)
+        except SlapError as error:
+            self._warn(str(error))
+            return
+        found = [(box, solid) for box in boxes if (solid := locate(box, metres, lens))]
+        header = detections.header
+        header.frame_id = self._info.header.frame_id or header.frame_id  # the optical frame
+        self._solids.publish(solids.detections_out(header, found))
+        if self._markers.get_subscription_count():
+            self._markers.publish(solids.markers_out(header, found))
+
+    def _warn(self, cause: str) -> None:
+        if self._may_warn():
+            log.warning("No 3D boxes from %s. %s", self._depth.topic, cause)
+
+
+class Localizer(SlapNode):
+    def __init__(self) -> None:
+        super().__init__("localizer")
+        self._views = [_View(self, prefix) for prefix in self.cameras]

@@ -1,0 +1,24 @@
+"""The camera frames in a report, which must be able to leave it again."""
+
+import os
+import re
+from pathlib import Path
+
+from slap_ros.forgetting import Doomed
+from slap_ros.messages import Times
+
+_PHOTO = re.compile(rb'<img src="data:image/jpeg[^>]*>')  # its charts are PNGs
+
+
+def erase_photos(report: Path, doomed: Doomed, frames_erased: int) -> None:
+    """Which frames it shows is not known, so all go when any stored frame does."""
+    if not report.exists() or not (frames_erased or doomed(Times(stored=report.stat().st_mtime))):
+        return
+    # In place, which needs no room on the disk. What a power cut could leave is a broken page.
+    with report.open("r+b") as file:
+        page = file.read()
+        if (bare := _PHOTO.sub(b"", page)) != page:
+            file.seek(0)
+            file.write(bare)
+            file.truncate()
+            os.fsync(file.fileno())

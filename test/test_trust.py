@@ -1,0 +1,273 @@
+"""The record, privacy, budgets, and work folders of earlier releases."""
+
+import json
+import shutil
+import tarfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import toy
+from frames import labelled
+from hypothesis import given
+from hypothesis import strategies as st
+
+from slap_ros import budgets, journal
+from slap_ros.budgets import Allowance, Pacer, battery_is_low
+from slap_ros.cli import main
+from slap_ros.config import Budget
+from slap_ros.detection.records import ServingState, serving_log
+from slap_ros.detection.serving import ModelServer
+from slap_ros.forget import expire
+from slap_ros.frames import read_labels, stored_frames
+from slap_ros.messages import Origin, Times
+from slap_ros.models.store import ModelStore
+from slap_ros.moments import parse_moment, utc
+from slap_ros.replay.run import Request, run_replay
+from slap_ros.training import provenance
+from slap_ros.training.records import TrainerState, decision_log
+from slap_ros.training.stage import TrainerStage
+from slap_ros.workdir import MARKER, Workdir, read_json
+
+
+@pytest.fixture
+def slap(capsys):
+    def run(command, workdir, *words, status=0):
+        capsys.readouterr()
+        assert main([command, "--workdir", str(workdir.root), *map(str, words)]) == status
+        return "".join(capsys.readouterr())
+
+    return run
+
+
+def files_with_frames(workdir):
+    """Those with a JPEG in them, plain or in base64, or with a thumbnail."""
+    contents = {path: path.read_bytes() for path in workdir.root.rglob("*") if path.is_file()}
+    return {
+        path
+        for path, data in contents.items()
+        if b"\xff\xd8\xff\xe0" in data or b"/9j/4AA" in data or (path.name == "views" and any(data))
+    }
+
+
+def test_a_promotion_is_on_record_with_all_that_explains_it(finished_run):
+    decision = [d for d in journal.read(decision_log(finished_run)) if d["outcome"] == "accepted"][
+        -1
+    ]
+    number = decision["version"]
+    promotion = next(
+        e for e in journal.read(serving_log(finished_run)) if e.get("version") == number
+    )
+    manifest = ModelStore(finished_run.detector).manifest(number)
+    checksums = {name: file.sha256 for name, file in manifest.files.items()}
+    assert (promotion["cause"], promotion["sha256"], decision["sha256"]) == (
+        "promoted",
+        checksums,
+        checksums,
+    )
+    assert promotion["ros_time"] == decision["ros_time"] > 0
+    assert promotion["settings"]["threshold"] == decision["settings"]["threshold"] == 0.5
+    assert set(promotion["record"]["classes"][str(number)]) == {"person", "pallet"}
+    (stretch,) = promotion["record"]["trained_on"]
+    assert 0 <= stretch["ros"][0] < 2 < 10 < stretch["ros"][1] <= promotion["ros_time"]
+    assert stretch["utc"][0] < stretch["utc"][1] < promotion["time"]
+
+
+def test_at_says_what_served_and_why_by_utc_or_ros_time(finished_run, slap):
+    entries = journal.read(serving_log(finished_run))
+    start, first, second = [entry for entry in entries if entry["event"] == "serves"][:3]
+    frame = next(e for e in entries if e["event"] == "first_frame" and e["version"])
+    just_before = parse_moment(second["time"]) - 0.002
+    for moment in (first["time"], utc(just_before), just_before, first["ros_time"] + 0.01):
+        answer = slap("models", finished_run, "--at", moment)
+        assert f"version {first['version']} was serving" in answer
+        assert "Gate: agreement +" in answer
+        assert "Trained on: replay camera" in answer
+        assert f"stamp {frame['stamp']:.3f}" in answer
+    assert "version 0 was serving" in slap("models", finished_run, "--at", start["time"])
+    assert "nothing had served" in slap("models", finished_run, "--at", "2001-01-01 12:00")
+    assert "was not running" in slap("models", finished_run, "--at", time.time() + 3600)
+    assert "is not a time" in slap("models", finished_run, "--at", "3/4/27", status=2)
+
+
+def test_a_time_is_in_utc_unless_it_names_a_zone():
+    same = ["2027-03-01T14:30:00Z", "2027-03-01 14:30", "2027-03-01T15:30+01:00", " 1803911400 "]
+    assert {parse_moment(text) for text in same} == {1803911400}
+
+
+def test_a_pin_blocks_promotion_and_return_is_on_record_and_spares_its_version(
+    learnt, settings_with, slap
+):
+    slap("models", learnt, "--use", 1)
+    assert "Pinned: to version 1" in slap("models", learnt, "--at", time.time())
+    server = ModelServer(
+        settings_with({"keep_versions": 1}), learnt, ModelStore(learnt.trainer).read_chunk
+    )
+    for number in (2, 0):
+        assert "Version 1 is pinned" in server.want(number)[1]
+        assert journal.read(serving_log(learnt))[-1]["version"] == number
+    assert server.current.manifest.version == 1
+    server.close()
+    slap("models", learnt, "--use", "auto")
+    assert ServingState.read(learnt).version == 0
+    assert 1 in ModelStore(learnt.detector).numbers()
+
+
+def test_a_manual_robot_refuses_an_automatic_learner(learnt, workdir, settings_with):
+    read = ModelStore(learnt.trainer).read_chunk
+    server = ModelServer(settings_with({"promote": "manual"}), workdir, read)
+    assert "--use 1" in server.want(1)[1]
+    assert server.current.manifest.version == 0
+    assert server.update(1)[0]
+
+
+def test_the_record_is_compressed_as_it_grows_and_loses_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "PART_BYTES", 2000)
+    for number in range(300):
+        journal.append(tmp_path / "log.jsonl", {"number": number})
+    assert [entry["number"] for entry in journal.entries(tmp_path / "log.jsonl")] == [*range(300)]
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 6000
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 10**6)), max_size=80))
+def test_the_stretches_trained_on_are_few_and_cover_every_frame(frames):
+    stretches = []
+    for camera, at in frames:
+        provenance.note(stretches, Origin(camera, at / 2, at))
+    assert len(stretches) <= provenance.STRETCHES
+    for camera, at in frames:
+        assert any(s.camera == camera and s.captured[0] <= at <= s.captured[1] for s in stretches)
+
+
+def test_after_forget_no_file_holds_a_frame_and_learning_goes_on(learnt, slap, tmp_path):
+    (learnt.training_frames / ".0001-x.jpg.7.tmp").write_bytes(labelled(0).jpeg)  # from a crash
+    shutil.copy(learnt.report, learnt.root / ".report.html.7.tmp")
+    assert {learnt.report, learnt.pseudo_labeler / "views"} < files_with_frames(learnt)
+    version, steps = ServingState.read(learnt).version, TrainerState.read(learnt).steps
+    assert "0 remain" in slap("forget", learnt)
+    assert files_with_frames(learnt) == set()
+    assert "Gate decisions" in learnt.report.read_text()
+    assert ServingState.read(learnt).version == version
+
+    slap("replay", learnt, toy.write_frames(tmp_path / "more", range(200, 215)), "--resume")
+    assert TrainerState.read(learnt).steps > steps
+
+
+@pytest.mark.parametrize("clock", ["stamp", "captured"])
+def test_forget_between_takes_those_frames_from_every_store_and_no_others(learnt, slap, clock):
+    def stored():
+        frames = stored_frames(learnt) | read_labels(learnt.calibration_frames)
+        return {path: getattr(labels.times, clock) for path, labels in frames.items()}
+
+    before = stored()
+    start, end = np.quantile(list(before.values()), [0.5, 0.9]) + np.array([-0.0015, 0.0015])
+    form = str if clock == "stamp" else utc
+    assert "earlier time first" in slap("forget", learnt, "--between", end, start, status=2)
+    slap("forget", learnt, "--between", form(start), form(end))
+    start, end = parse_moment(form(start)), parse_moment(form(end))
+    assert stored() == {path: at for path, at in before.items() if not start <= at <= end} != before
+    assert files_with_frames(learnt) == set(stored())
+
+
+def test_a_forgotten_frame_that_arrives_late_is_not_stored(learnt, slap, settings_with):
+    def frame(index, captured):
+        one = labelled(index, "held_out")
+        return replace(one, labels=replace(one.labels, times=Times(1.0, captured)))
+
+    before = time.time()
+    slap("forget", learnt)
+    trainer = TrainerStage(settings_with(), learnt)
+    trainer.add(frame(1, before))
+    trainer.add(frame(2, time.time()))
+    assert [one.id.sequence for one in stored_frames(learnt).values()] == [3]
+
+
+def test_frames_expire_after_seven_days_by_default(learnt, settings_with, monkeypatch):
+    now, frames, days = time.time(), files_with_frames(learnt), settings_with().privacy.keep_days
+    for age, left in ((6.9, frames), (7.1, set())):
+        monkeypatch.setattr(time, "time", lambda age=age: now + age * 86_400)
+        expire(learnt, days)
+        assert files_with_frames(learnt) == left
+
+
+def test_with_storage_in_memory_it_learns_and_writes_no_frame(toy_values, workdir, clip):
+    values = toy_values | {"privacy.storage": "memory"}
+    run_replay(Request([clip], frames=slice(0, 45)), workdir.root, values)
+    assert ServingState.read(workdir).version > 0
+    assert files_with_frames(workdir) == set()
+
+
+def test_a_report_can_do_without_pictures(toy_values, workdir, clip):
+    values = toy_values | {"privacy.report_pictures": False}
+    run_replay(Request([clip], frames=slice(0, 12)), workdir.root, values)
+    assert stored_frames(workdir)
+    assert workdir.report not in files_with_frames(workdir)
+
+
+def test_the_days_writes_are_counted_across_a_restart_and_start_again_next_day(
+    tmp_path, monkeypatch
+):
+    budget, now = Budget(gigabytes_per_day=1, free_megabytes=0), 100.5 * 86_400
+    monkeypatch.setattr(time, "time", lambda: now)
+    Allowance(tmp_path, budget, share=0.5).spend(450_000_000)
+    allowance = Allowance(tmp_path, budget, share=0.5)
+    assert allowance.shortage(40_000_000) == ""
+    assert "gigabytes_per_day" in allowance.shortage(60_000_000)
+    now += 86_400
+    assert allowance.shortage(60_000_000) == ""
+    monkeypatch.setattr(budgets, "free_megabytes", lambda _: 50)
+    assert "nearly full" in allowance.shortage(60_000_000)
+
+
+def test_a_battery_at_the_limit_does_not_flap_and_may_count_in_per_cent():
+    low, states = False, []
+    for charge in (0.4, 0.29, 0.31, 0.36, 20.0, 80.0, float("nan")):
+        states.append(low := battery_is_low(charge, False, low, least=0.3))
+    assert states == [False, True, True, False, True, False, False]
+
+
+def test_pacing_keeps_to_the_share_but_lets_one_slow_frame_pass():
+    pacer, now = Pacer(0.25), 0.0
+    assert pacer.rest(0, 0.05) == 0
+    for _ in range(200):
+        now += 0.1 + pacer.rest(now, now + 0.1)
+    assert 200 * 0.1 / now == pytest.approx(0.25, abs=0.005)
+
+
+@pytest.fixture
+def old(tmp_path, monkeypatch):
+    """Written by release 0.1.0, from the toy world's first 45 frames, with version 1 pinned."""
+    with tarfile.open(Path(__file__).with_name("format_1.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)  # its model is named by a relative path
+    return Workdir(tmp_path / "work")
+
+
+def test_a_work_folder_of_format_1_opens_whole(old, slap, tmp_path):
+    assert read_json(old.root / MARKER) == {"format": 1}
+    frames, decisions = stored_frames(old), journal.read(decision_log(old))
+    assert len(frames) == 16
+    assert "serving, pinned" in slap("models", old)
+    answer = slap("models", old, "--at", journal.read(serving_log(old))[-1]["time"])
+    assert ("version 1 was serving" in answer, "Gate: agreement +" in answer) == (True, True)
+    assert "Wrote 16 frames" in slap("export", old, "--output", "exported")
+    slap("detect", old, toy.write_frames(tmp_path / "one", [100]), "--output", "found.json")
+    ours, theirs = (
+        sorted(one["bbox"] for one in json.loads(Path(name).read_text())[:3])
+        for name in ("found.json", "expected.json")
+    )
+    assert np.allclose(ours, theirs, atol=2)
+
+    # However old its files are, its frames' days count from the upgrade.
+    expire(old, 1e-4)
+    assert stored_frames(old) == frames
+    assert read_json(old.root / MARKER) == {"format": 2}
+
+    slap("models", old, "--use", "auto")
+    slap("replay", old, toy.write_frames(tmp_path / "more", range(45, 70)), "--resume")
+    assert journal.read(decision_log(old))[: len(decisions)] == decisions
+    assert TrainerState.read(old).candidates > len(decisions)
+    slap("forget", old)
+    assert files_with_frames(old) == set()
