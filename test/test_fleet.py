@@ -55,7 +55,9 @@ class Hosts:
     def __init__(self):
         self._holders = [self._hold(["unshare", "-rnm"])]
         self._holders.append(self._hold([*self.inside(0), "unshare", "-nm"]))
-        self.run(0, f"ip link add cable type veth peer name cable netns {self._holders[1].pid}")
+        self.run(
+            0, f"ip link add name cable type veth peer name cable netns {self._holders[1].pid}"
+        )
         for host, address in enumerate(self.ADDRESSES):
             self.run(host, "mount -t tmpfs none /dev/shm")
             self.run(host, f"ip address add {address}/24 dev cable")
@@ -63,7 +65,14 @@ class Hosts:
             self.run(host, "ip link set cable up")
 
     def inside(self, host):
-        enter = ["nsenter", f"-t{self._holders[host].pid}", "-Unm", "--preserve-credentials"]
+        enter = [
+            "nsenter",
+            f"-t{self._holders[host].pid}",
+            "-U",
+            "-n",
+            "-m",
+            "--preserve-credentials",
+        ]
         return [*enter, f"--wd={Path.cwd()}", "env", f"ROS_STATIC_PEERS={self.ADDRESSES[1 - host]}"]
 
     def run(self, host, command):
