@@ -15,7 +15,10 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 sys.path.append(str(Path(__file__).parent.parent / "test"))
-from ros import Rig, image_message, wait_for
+import toy
+from ros import Rig, await_more, image_message, node_pids, start_camera, wait_for
+
+__all__ = ["await_more", "node_pids", "start_camera", "toy"]  # the tests' own, for benchmarks
 
 PATIENCE = 600  # seconds
 
@@ -30,12 +33,17 @@ class Camera:
         self._rest = threading.Event()
         self.show(frames)
         self._publisher = rig.node.create_publisher(Image, "image", 5)
-        rig.node.create_subscription(Detection2DArray, "detections", self._on_detections, 100)
+        rig.node.create_subscription(
+            Detection2DArray, "detections", self._on_detections, 100, raw=True
+        )
         rig.repeat(self._publish, 0)
 
     def show(self, frames: list[np.ndarray]) -> None:
         # Serialised beforehand, since a real driver does not do that in Python.
         self._frames = [bytearray(serialize_message(image_message(one, 0))) for one in frames]
+
+    def frame(self, number: int) -> bytearray:
+        return self._frames[number % len(self._frames)]
 
     def watch(self, seconds: float) -> tuple[list[float], int]:
         """The delays of the frames sent in the next seconds, and how many got no answer."""
@@ -51,7 +59,7 @@ class Camera:
 
     def _publish(self) -> None:
         number = next(self._numbers)
-        data = self._frames[number % len(self._frames)]
+        data = self.frame(number)
         seconds, part = divmod(number * self._period, 1)
         data[4:12] = np.array([seconds, part * 1e9], "<i4").tobytes()  # the header's stamp
         message = bytes(data)
@@ -60,9 +68,10 @@ class Camera:
         self.sent[number] = time.perf_counter()
         self._publisher.publish(message)
 
-    def _on_detections(self, message: Any) -> None:
-        now, stamp = time.perf_counter(), message.header.stamp
-        number = round((stamp.sec + stamp.nanosec / 1e9) / self._period)
+    def _on_detections(self, data: bytes) -> None:
+        """Not parsed, as that is the cost of whoever listens."""
+        now, (seconds, nanoseconds) = time.perf_counter(), np.frombuffer(data[4:12], "<i4")
+        number = round((seconds + nanoseconds / 1e9) / self._period)
         self.delays[number] = now - self.sent[number]
 
 

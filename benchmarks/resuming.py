@@ -12,9 +12,11 @@ from typing import Any
 
 from slap_ros.allocator import keep_freed_memory
 from slap_ros.config import Settings, build_settings, parse_assignments
+from slap_ros.table import table
 from slap_ros.workdir import read_json, write_json
 
 Job = tuple[Any, ...]  # the name of an experiment, and its arguments
+Row = tuple[str, str, str, bool | None]  # what, measured, target, and whether that is met
 Results = Callable[..., Any]  # what a job returned
 
 
@@ -52,9 +54,11 @@ class Bench:
         return self.output / ("-".join(map(str, job)).replace(" ", "_") + ".json")
 
 
-def arguments(name: str, description: str, parts: Iterable[str]) -> argparse.ArgumentParser:
+def arguments(
+    name: str, description: str, parts: Iterable[str], needs_data: bool = True
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--data", type=Path, required=needs_data)
     parser.add_argument("--output", type=Path, default=Path("results", name), help="resumes here")
     parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
@@ -70,6 +74,13 @@ def open_bench(args: argparse.Namespace) -> Bench:
         sys.exit(f"{args.output} holds results for other settings. Choose another --output.")
     write_json(args.output / "settings.json", settings)
     return bench
+
+
+def report(rows: Iterable[Row], check: bool) -> int:
+    verdicts = {True: "met", False: "missed", None: ""}
+    cells = [[*row[:3], verdicts[row[3]]] for row in rows]
+    print(table(["", "Measured", "Target", ""], cells), end="\n\n")
+    return conclude([row[0] for row in cells if row[3] == "missed"], check)
 
 
 def conclude(missed: list[str], check: bool) -> int:

@@ -2,19 +2,18 @@
 
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import speed_parts
 from peers import NANOS
-from resuming import Results, arguments, conclude, open_bench
+from resuming import Results, Row, arguments, open_bench, report
 from scoring import with_interval
 
 from slap_ros.table import table
 
 LEAN, DEFAULT = ("learn", "campus", "lean"), ("learn", "campus", "default")
+TRANSPORTS = ("plain Fast DDS", "our profile")
 PROTOTYPE_GAIN = 9.8  # AP on campus
-Row = tuple[str, str, str, bool | None]  # what, measured, target, and whether that is met
 
 
 def detectors(results: Results) -> Iterator[Row]:
@@ -42,11 +41,13 @@ def detectors(results: Results) -> Iterator[Row]:
 
 
 def topics(results: Results) -> Iterator[Row]:
-    figures = results("topics")
-    for size, most in (("640x480", 3), ("1080p", 8)):
-        through, bare = (figures[size][way]["p50"] for way in ("topics", "bare"))
-        measured = f"{through - bare:+.1f} ms ({through:.1f} against {bare:.1f})"
-        yield f"Topics over the bare call, {size}", measured, f"+{most} ms", through - bare <= most
+    for transport in TRANSPORTS:
+        figures = results("topics", transport)
+        for size, most in (("640x480", 3), ("1080p", 8)):
+            through, bare = (figures[size][way]["p50"] for way in ("topics", "bare"))
+            measured = f"{through - bare:+.1f} ms ({through:.1f} against {bare:.1f})"
+            title = f"Topics over the bare call, {size}, {transport}"
+            yield title, measured, f"+{most} ms", through - bare <= most
     yield "Launch to first detection, lean", f"{figures['start']:.1f} s", "", None
 
 
@@ -86,9 +87,8 @@ def gain(results: Results) -> Iterator[Row]:
 
 
 def scaling(results: Results) -> Iterator[Row]:
-    costs: dict[str, Any] = results("scaling") | {"replay, 530 frames": results(*LEAN)}
-    for name, cost in costs.items():
-        yield f"slap {name}, lean", f"{cost['seconds']:.1f} s, {cost['megabytes']:.0f} MB", "", None
+    for name, cost in results("scaling").items():
+        yield f"slap {name}", f"{cost['seconds']:.1f} s, {cost['megabytes']:.0f} MB", "", None
 
 
 def mall(results: Results) -> Iterator[Row]:
@@ -98,7 +98,7 @@ def mall(results: Results) -> Iterator[Row]:
 
 PARTS = {  # each with the jobs that it needs
     "detectors": (detectors, [LEAN, DEFAULT, ("fidelity",), ("detectors",)]),
-    "topics": (topics, [LEAN, ("topics",)]),
+    "topics": (topics, [LEAN, *(("topics", one) for one in TRANSPORTS)]),
     "learning": (learning, [LEAN, ("learning",)]),
     "swaps": (swaps, [DEFAULT, ("swaps",)]),
     "batches": (batches, [DEFAULT, ("batches",)]),
@@ -113,10 +113,7 @@ def main() -> int:
     bench = open_bench(args)
     bench.run(speed_parts, [job for part in args.parts for job in PARTS[part][1]])
     rows = [row for part in args.parts for row in PARTS[part][0](bench.result)]
-    verdicts = {True: "met", False: "missed", None: ""}
-    cells = [[*row[:3], verdicts[row[3]]] for row in rows]
-    print(table(["", "Measured", "Target", ""], cells), end="\n\n")
-    return conclude([row[0] for row in cells if row[3] == "missed"], args.check)
+    return report(rows, args.check)
 
 
 if __name__ == "__main__":

@@ -13,9 +13,8 @@ import cv2
 import numpy as np
 import peers
 import torch
-from live import running
+from live import image_message, running, toy, wait_for
 from resuming import Bench
-from ros import image_message, wait_for
 from scoring import DATA_SETS, open_clip, score, source_path
 from slap_msgs.msg import TrainingStatus
 from slap_msgs.srv import UpdateModel
@@ -38,6 +37,7 @@ from slap_ros.workdir import Workdir, read_json
 LEAN = {"student": "lean:resnet18", "classes": ["person"]}
 SIZES = {"640x480": (640, 480), "1080p": (1920, 1080)}
 SWAPS = 20
+PROFILE = Path(__file__).absolute().parent.parent / "config" / "fastdds.xml"
 PROTOTYPE = {"frames": 160, "teacher_size": 1066, "steps": 150, "batch": 4}
 
 
@@ -50,9 +50,9 @@ def _slap(*words: object) -> dict[str, float]:
     return {"seconds": time.monotonic() - start, "megabytes": usage.ru_maxrss / 1000}
 
 
-def _replay(bench: Bench, clip: str, name: str, values: dict[str, Any], stop: int) -> Any:
+def _replay(bench: Bench, source: Path, name: str, values: dict[str, Any], stop: int) -> Any:
     options = [f"--set={key}={value}" for key, value in (bench.values | values).items()]
-    source, folder = source_path(bench.data, clip), bench.fresh(name)
+    folder = bench.fresh(name)
     return _slap("replay", source, "--workdir", folder, "--frames", f":{stop}", *options)
 
 
@@ -73,7 +73,13 @@ def _copy(bench: Bench, name: str) -> Path:
 
 def learn(bench: Bench, clip: str, kind: str) -> dict[str, Any]:
     name = f"{clip} {kind}"
-    cost = _replay(bench, clip, name, LEAN if kind == "lean" else {}, DATA_SETS[clip].learn.stop)
+    cost = _replay(
+        bench,
+        source_path(bench.data, clip),
+        name,
+        LEAN if kind == "lean" else {},
+        DATA_SETS[clip].learn.stop,
+    )
     version, predictor = stored_predictor(_learnt(bench, name))
     decisions = read_json(_learnt(bench, name).root / "metrics.json")["decisions"]
     figures = {"version": version, "spec": predictor.spec, "decisions": decisions}
@@ -162,8 +168,10 @@ def batches(bench: Bench) -> dict[str, Any]:
         return race({"ours": ours, "stock kornia": theirs}, [None], seconds=0.01)
 
 
-def topics(bench: Bench) -> dict[str, Any]:
+def topics(bench: Bench, transport: str) -> dict[str, Any]:
     """The lean student behind its topics, and the same call with no ROS, at the same pace."""
+    if transport == "our profile":
+        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(PROFILE)
     predictor, figures = stored_predictor(_learnt(bench, "campus lean"))[1], {}
     folder, frames = _copy(bench, "campus lean"), _frames(bench, SIZES["640x480"])
     with running(folder, bench.values | LEAN, frames, 20, "learn:=false") as (_, camera, start):
@@ -215,11 +223,14 @@ def swaps(bench: Bench) -> dict[str, Any]:
 
 
 def scaling(bench: Bench) -> dict[str, Any]:
-    """The long replay is the lean student's own."""
+    """Replays are of the tests' toy world, since no clip here is ten times a useful one."""
     video, folder = source_path(bench.data, "mall"), _learnt(bench, "campus lean").root
     detect = ["detect", video, "--workdir", folder, "--output", bench.output / "boxes.json"]
-    return {
-        "detect, 90 frames": _slap(*detect, "--frames", ":90"),
-        "detect, 900 frames": _slap(*detect),
-        "replay, 53 frames": _replay(bench, "campus", "short", LEAN, 53),
-    }
+    costs = {f"detect, lean, {n} frames": _slap(*detect, f"--frames=:{n}") for n in (90, 900)}
+    toy.pretrain(weights := bench.output / "toy.pt")
+    clip = toy.write_frames(bench.fresh("toy clip"), range(1000))
+    for count in (100, 1000):
+        costs[f"replay, toy, {count} frames"] = _replay(
+            bench, clip, "toy", toy.settings(weights), count
+        )
+    return costs

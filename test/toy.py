@@ -115,13 +115,19 @@ def paint(boxes, rng, size=(WIDTH, HEIGHT)):
     return image
 
 
-def scene(index, names=("person", "pallet", "person"), side=20):
-    """Frame `index` of the world: a square in each lane, swinging from side to side."""
+def lanes(index, names=("person", "pallet", "person"), side=20):
+    """A square in each lane, swinging from side to side."""
     boxes = []
     for lane, name in enumerate(names):
         x = round((WIDTH - side) / 2 + 75 * np.sin(index * (0.05 + 0.013 * lane) + 2 * lane))
         y = round(14 + 48 * lane + 8 * np.sin(index * 0.11 + lane))
         boxes.append(Box(name, (x, y, x + side, y + side)))
+    return boxes
+
+
+def scene(index, **world):
+    """Frame `index` of the world, and its boxes."""
+    boxes = lanes(index, **world)
     return paint(boxes, np.random.default_rng(index)), boxes
 
 

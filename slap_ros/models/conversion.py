@@ -30,30 +30,39 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def to_openvino(network: nn.Module) -> Any:
-    """It takes one image of any size."""
-    import openvino
+class Converter:
+    """For the networks of one architecture. It traces only the first: a trace is never freed."""
 
-    rng = np.random.default_rng(0)
-    example, other = (
-        torch.from_numpy(rng.integers(256, size=(1, *shape, 3), dtype=np.uint8))
-        for shape in ((250, 190), (170, 300))
-    )
-    frozen = FromBytes(network)
-    try:
-        with quietly():
-            expected = [output[0].numpy() for output in frozen(other)]
-            traced = torch.jit.trace(frozen, example, check_trace=False)
-            model = openvino.convert_model(
-                traced, example_input=example, input=([1, -1, -1, 3], openvino.Type.u8)
-            )
-        # A tracer may fix a size that it should have followed, and say nothing.
-        exact = openvino.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-        found = [output[0] for output in exact(other.numpy()).to_tuple()]
-    except (RuntimeError, openvino.frontend.OpConversionFailure) as error:
-        raise ConversionError(f"OpenVINO cannot run this model: {str(error)[-300:]}") from error
-    check_same(found, expected, "OpenVINO")
-    return model
+    def __init__(self) -> None:
+        self._frozen: FromBytes | None = None
+        self._traced: Any = None  # which shares the frozen network's weights
+
+    def __call__(self, network: nn.Module) -> Any:
+        """OpenVINO's model of the network, which takes one image of any size."""
+        import openvino
+
+        rng = np.random.default_rng(0)
+        example, other = (
+            torch.from_numpy(rng.integers(256, size=(1, *shape, 3), dtype=np.uint8))
+            for shape in ((250, 190), (170, 300))
+        )
+        self._frozen = self._frozen or FromBytes(network)
+        self._frozen.network.load_state_dict(network.state_dict())
+        try:
+            with quietly():
+                expected = [output[0].numpy() for output in self._frozen(other)]
+                if self._traced is None:
+                    self._traced = torch.jit.trace(self._frozen, example, check_trace=False)
+                model = openvino.convert_model(
+                    self._traced, example_input=example, input=([1, -1, -1, 3], openvino.Type.u8)
+                )
+            # A tracer may fix a size that it should have followed, and say nothing.
+            exact = openvino.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+            found = [output[0] for output in exact(other.numpy()).to_tuple()]
+        except (RuntimeError, openvino.frontend.OpConversionFailure) as error:
+            raise ConversionError(f"OpenVINO cannot run this model: {str(error)[-300:]}") from error
+        check_same(found, expected, "OpenVINO")
+        return model
 
 
 def check_same(found: list[np.ndarray], expected: list[np.ndarray], runtime: str) -> None:

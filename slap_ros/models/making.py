@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from slap_ros.config import Settings
-from slap_ros.models.conversion import ConversionError, save_openvino, to_int8, to_openvino
+from slap_ros.models.conversion import ConversionError, Converter, save_openvino, to_int8
 from slap_ros.models.devices import pick_device, uses_openvino
 from slap_ros.models.engines import Engine, openvino_engine
 from slap_ros.models.predictor import Predictor
@@ -40,13 +40,17 @@ def load_weights(version: Version) -> Detector:
 
 
 def write_artefact(
-    folder: Path, network: nn.Module, settings: Settings, calibration: Sequence[np.ndarray] = ()
+    folder: Path,
+    network: nn.Module,
+    settings: Settings,
+    calibration: Sequence[np.ndarray] = (),
+    converter: Converter | None = None,
 ) -> None:
     """Write what the configured engine runs, if that is not the weights themselves.
 
     With images to calibrate on, it is in INT8.
     """
-    if (model := _converted(network, settings)) is None:
+    if (model := _converted(network, settings, converter or Converter())) is None:
         return
     if calibration:
         save_openvino(to_int8(model, calibration), folder / INT8)
@@ -65,7 +69,7 @@ def write_pretrained(folder: Path, spec: str, size: int, settings: Settings) -> 
 
 
 def engine_for(network: nn.Module, settings: Settings) -> Engine:
-    if (model := _converted(network, settings)) is not None:
+    if (model := _converted(network, settings, Converter())) is not None:
         return openvino_engine(model)
     return torch_engine(network, pick_device(settings), settings.cuda_graphs)
 
@@ -78,9 +82,9 @@ def load_frozen(spec: str, size: int, settings: Settings) -> Predictor:
     return Predictor.of(manifest, engine, frozenset(detector.classes.values()))
 
 
-def _converted(network: nn.Module, settings: Settings) -> object | None:
+def _converted(network: nn.Module, settings: Settings, converter: Converter) -> object | None:
     try:
-        return to_openvino(network) if uses_openvino(settings) else None
+        return converter(network) if uses_openvino(settings) else None
     except ConversionError as error:
         if settings.engine == "openvino":
             raise

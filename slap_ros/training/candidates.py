@@ -8,11 +8,12 @@ import numpy as np
 from torch import nn
 
 from slap_ros.config import Settings
-from slap_ros.models.conversion import read_openvino, save_openvino, to_int8
-from slap_ros.models.devices import uses_openvino
-from slap_ros.models.making import engine_for, weights_of, write_artefact
+from slap_ros.models.conversion import Converter, read_openvino, save_openvino, to_int8
+from slap_ros.models.devices import pick_device, uses_openvino
+from slap_ros.models.making import weights_of, write_artefact
 from slap_ros.models.predictor import Predictor
 from slap_ros.models.store import FLOAT, INT8, WEIGHTS, Manifest, ModelStore, Version, VersionError
+from slap_ros.models.torch_engine import torch_engine
 from slap_ros.models.versions import artefact, load_predictor, wanted_of
 from slap_ros.spread import spread
 from slap_ros.training.exam import Examinee
@@ -32,6 +33,7 @@ class Candidates:
         self, settings: Settings, store: ModelStore, gate: Gate, zero: Version, best: int
     ) -> None:
         self._settings, self._store, self._gate, self._zero = settings, store, gate, zero
+        self._converter = Converter()
         self._wants_int8 = settings.int8 and uses_openvino(settings)
         self.zero = self._examinee(zero)
         self.best = self._last_good(best)
@@ -82,7 +84,7 @@ class Candidates:
         sized = replace(self.zero.predictor, stretch_to=manifest.stretch_to)
         with self._store.draft() as folder:
             images = _inputs(frames, sized) if int8 else []
-            write_artefact(folder, network, self._settings, images)
+            write_artefact(folder, network, self._settings, images, self._converter)
             draft = Version.listing(folder, manifest)
             candidate = self._examinee(draft, network)
             if shifts := self._gate.score_shifts(candidate, [self.best, self.zero]):
@@ -104,9 +106,8 @@ class Candidates:
         manifest, settings = version.manifest, self._settings
         if network is None or artefact(version, settings):
             return Examinee(manifest.version, load_predictor(version, settings))
-        predictor = Predictor.of(
-            manifest, engine_for(network, settings), wanted_of(manifest, settings)
-        )
+        engine = torch_engine(network, pick_device(settings), settings.cuda_graphs)
+        predictor = Predictor.of(manifest, engine, wanted_of(manifest, settings))
         return Examinee(manifest.version, predictor)
 
     def _last_good(self, best: int) -> Examinee:
