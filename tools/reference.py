@@ -19,7 +19,8 @@ Give settings in a YAML file (`config:=FILE`, `--config FILE`), as `--set KEY=VA
 `slap replay`, or as ROS parameters of a node. The file may be plain, like
 [config/slap.yaml](../config/slap.yaml), or laid out as a ROS parameter file; all nodes share one
 set of values. Launch arguments, parameters and `--set` outrank the file. An unknown or
-out-of-range setting stops the start. Settings do not change while a node runs.
+out-of-range setting stops the start. Only `threshold` and `classes` can change
+while the detector runs.
 """
 
 
