@@ -14,7 +14,7 @@ from rclpy.serialization import serialize_message
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
-sys.path.append(str(Path(__file__).parent.parent / "test"))
+sys.path.append(str(Path(__file__).absolute().parent.parent / "test"))
 import toy
 from ros import Rig, await_more, image_message, node_pids, start_camera, wait_for
 

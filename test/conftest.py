@@ -1,6 +1,4 @@
-import os
 import shutil
-from pathlib import Path
 
 import hypothesis
 import pytest
@@ -12,11 +10,6 @@ from slap_ros.workdir import Workdir
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
-
-# So that nodes and commands in other processes find the toy adapter too.
-os.environ["PYTHONPATH"] = os.pathsep.join(
-    filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
-)
 
 
 @pytest.fixture(scope="session")

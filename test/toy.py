@@ -22,6 +22,11 @@ CLASSES = dict(enumerate(COLOURS))
 FOREIGN_CLASSES = dict(enumerate(["Mensch", "Palette", "Kegel"]))
 WIDTH, HEIGHT = 192, 144
 
+# So that nodes and commands in other processes find this adapter too.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+)
+
 
 class Network(nn.Module):
     def __init__(self):
