@@ -78,9 +78,11 @@ def kills(bench: Bench) -> dict[str, Any]:
             if name == "detector":
                 figures["return"] = max(figures["return"], heard[-1] - killed)
                 figures["older"] += ServingState.read(workdir).version < version
-            time.sleep(rng.uniform(0, 16))
+            time.sleep(rng.uniform(0, 12))
             if name != "detector":
-                figures["gap"] = max(figures["gap"], np.diff(heard[first - 1 :]).max())
+                gaps = np.diff(times := heard[first - 1 :])
+                figures["gap"] = max(figures["gap"], gaps.max())
+                print(f"{name}: {gaps.max():.2f} s, {times[gaps.argmax()] - killed:.1f} s after it")
 
         await_more(statuses, 1)
         wait_for(lambda: statuses[-1].state == "training", 600)

@@ -11,7 +11,8 @@ from types import ModuleType
 from typing import Any
 
 from slap_ros.allocator import keep_freed_memory
-from slap_ros.config import Settings, build_settings, parse_assignments
+from slap_ros.config import Settings, build_settings
+from slap_ros.config_input import parse_assignments
 from slap_ros.table import table
 from slap_ros.workdir import read_json, write_json
 

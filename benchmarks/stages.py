@@ -10,7 +10,8 @@ from timing import race
 
 from slap_ros.allocator import keep_freed_memory
 from slap_ros.augmentation.effects import CONDITIONS, Effects, to_batch, to_images
-from slap_ros.config import build_settings, parse_assignments
+from slap_ros.config import build_settings
+from slap_ros.config_input import parse_assignments
 from slap_ros.images import resize, shrink
 from slap_ros.labeling.teacher import Teachers
 from slap_ros.messages import Batch

@@ -17,7 +17,7 @@ def _launch(args: argparse.Namespace) -> int:
 
 
 def _replay(args: argparse.Namespace) -> None:
-    from slap_ros.config import parse_assignments, parse_frames, read_config
+    from slap_ros.config_input import parse_assignments, parse_frames, read_config
     from slap_ros.replay.run import Request, run_replay
 
     values = (read_config(args.config) if args.config else {}) | parse_assignments(args.set)
@@ -35,7 +35,7 @@ def _compare(args: argparse.Namespace) -> None:
 
 
 def _detect(args: argparse.Namespace) -> None:
-    from slap_ros.config import parse_frames
+    from slap_ros.config_input import parse_frames
     from slap_ros.detection.offline import detect_to_file
     from slap_ros.sources.opening import open_source
 

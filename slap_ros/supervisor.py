@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from slap_ros import SlapError
-from slap_ros.config import load_settings
+from slap_ros.config_input import load_settings
 from slap_ros.launching import CANNOT_START, PLACE_PARAMETERS, RESTART_SECONDS, Plan, make_plan
 
 GRACE_SECONDS = 10

@@ -5,7 +5,8 @@ import pytest
 
 from slap_ros import SlapError
 from slap_ros.cli import main
-from slap_ros.config import Settings, build_settings, load_settings, parse_assignments, parse_frames
+from slap_ros.config import Settings, build_settings
+from slap_ros.config_input import load_settings, parse_assignments, parse_frames
 from slap_ros.launching import CANNOT_START, make_plan
 
 ROOT = Path(__file__).parent.parent

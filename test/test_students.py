@@ -1,11 +1,13 @@
 """Students and teachers that are not the model itself, and INT8, through whole replays."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
 
+import nncf
 import numpy as np
 import onnxruntime
 import pytest
@@ -17,9 +19,10 @@ from slap_ros import SlapError, journal
 from slap_ros.augmentation.effects import to_batch
 from slap_ros.boxes import class_iou
 from slap_ros.cli import main
-from slap_ros.config import build_settings, read_config
+from slap_ros.config import build_settings
+from slap_ros.config_input import read_config
 from slap_ros.detection.offline import stored_predictor
-from slap_ros.detection.records import ServingState
+from slap_ros.detection.records import ServingState, stored_settings
 from slap_ros.detection.serving import ModelServer
 from slap_ros.frames import FrameStore
 from slap_ros.labeling.roster import load_teachers
@@ -80,6 +83,33 @@ def test_an_int8_artefact_that_is_worse_than_its_floats_is_refused(
     gate = Gate(settings_with(), store)
     assert gate.judge_int8(Examinee(0, coarse), Examinee(0, good)).outcome == "kept in floats"
     assert gate.judge_int8(Examinee(0, good), Examinee(0, good)).outcome == "quantized"
+
+
+def test_a_model_that_cannot_be_quantized_learns_in_floats(toy_values, workdir, clip, monkeypatch):
+    def refuse(*_, **__):
+        raise nncf.InternalError("an unknown operation")
+
+    monkeypatch.setattr(nncf, "quantize", refuse)
+    run_replay(Request([clip], frames=slice(0, 45)), workdir.root, toy_values | {"engine": "auto"})
+    assert journal.read(decision_log(workdir))[0]["outcome"] == "kept in floats"
+    serving = ModelStore(workdir.detector).manifest(ServingState.read(workdir).version)
+    assert (serving.version > 0, "openvino.xml" in serving.files) == (True, True)
+
+
+def test_a_whole_replay_opens_no_connection_once_the_weights_are_cached(lean_run, clip, tmp_path):
+    code = (
+        "import sys; from slap_ros.cli import main;"
+        "watched = ('socket.connect', 'socket.getaddrinfo', 'socket.gethostbyname');"
+        "sys.addaudithook(lambda event, facts: event in watched and print('NETWORK', facts));"
+        "sys.exit(main(sys.argv[1:]))"
+    )
+    values = stored_settings(lean_run).changes() | {"training.views_per_frame": 1}
+    words = [f"--set={key}={value}" for key, value in values.items()]
+    words += ["--frames=:45", f"--workdir={tmp_path}", clip]
+    plain = {key: value for key, value in os.environ.items() if "TELEMETRY" not in key}
+    output = subprocess.check_output([sys.executable, "-c", code, "replay", *words], env=plain)
+    assert b"NETWORK" not in output
+    assert journal.read(decision_log(Workdir(tmp_path)))[0]["version"] == 0  # NNCF has run too
 
 
 def test_the_model_comes_back_when_the_scene_outgrows_the_lean_student(lean, settings_with):

@@ -105,13 +105,16 @@ def to_int8(model: Any, images: Sequence[np.ndarray]) -> Any:
             if op in feeding:
                 feeding.update(value.get_node() for value in op.input_values())
         after = [op.get_friendly_name() for op in operations if op not in feeding]
-        return nncf.quantize(
-            model,
-            nncf.Dataset([image[None] for image in images]),
-            subset_size=len(images),
-            ignored_scope=nncf.IgnoredScope(after, types=["MatMul"], validate=False),
-            advanced_parameters=nncf.AdvancedQuantizationParameters(
-                # With 7-bit weights, sums cannot overflow on a processor that has only AVX2.
-                overflow_fix=nncf.OverflowFix.ENABLE,
-            ),
-        )
+        try:
+            return nncf.quantize(
+                model,
+                nncf.Dataset([image[None] for image in images]),
+                subset_size=len(images),
+                ignored_scope=nncf.IgnoredScope(after, types=["MatMul"], validate=False),
+                advanced_parameters=nncf.AdvancedQuantizationParameters(
+                    # With 7-bit weights, sums cannot overflow on a processor that has only AVX2.
+                    overflow_fix=nncf.OverflowFix.ENABLE,
+                ),
+            )
+        except (nncf.InternalError, nncf.ValidationError, RuntimeError) as error:
+            raise ConversionError(f"NNCF cannot quantize this model: {error}") from error

@@ -52,10 +52,13 @@ def write_artefact(
     """
     if (model := _converted(network, settings, converter or Converter())) is None:
         return
+    name = FLOAT
     if calibration:
-        save_openvino(to_int8(model, calibration), folder / INT8)
-    else:
-        save_openvino(model, folder / FLOAT)
+        try:
+            model, name = to_int8(model, calibration), INT8
+        except ConversionError as error:
+            log.warning("%s It stays in floats.", error)
+    save_openvino(model, folder / name)
 
 
 def write_pretrained(folder: Path, spec: str, size: int, settings: Settings) -> Version:

@@ -15,7 +15,7 @@ from slap_ros.sources.decode import IMAGE_TYPES
 log = logging.getLogger(__name__)
 IMAGES = dict(zip(IMAGE_TYPES, (Image, CompressedImage), strict=True))
 DETECTIONS = {"vision_msgs/msg/Detection2DArray": Detection2DArray}
-PATIENCE = 2.0  # seconds for discovery, before a missing publisher is reported
+PATIENCE = 3.5  # seconds for discovery, before a missing publisher is reported
 
 
 _Form = tuple[str, ReliabilityPolicy, DurabilityPolicy]

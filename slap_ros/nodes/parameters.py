@@ -14,7 +14,8 @@ from rcl_interfaces.msg import (
 from rclpy.node import Node
 
 from slap_ros import SlapError
-from slap_ros.config import Settings, allowed_range, fields, limits, load_settings
+from slap_ros.config import Settings, allowed_range, fields, limits
+from slap_ros.config_input import load_settings
 from slap_ros.launching import PLACE_PARAMETERS
 
 _RCLPYS_OWN = ("use_sim_time", "start_type_description_service")

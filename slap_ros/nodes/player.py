@@ -8,7 +8,7 @@ from rclpy.time import Time
 from sensor_msgs.msg import Image
 
 from slap_ros import SlapError
-from slap_ros.config import parse_frames
+from slap_ros.config_input import parse_frames
 from slap_ros.nodes.base import SlapNode
 from slap_ros.nodes.convert import byte_field
 from slap_ros.sources.bags import Bag

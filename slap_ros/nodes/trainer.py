@@ -37,11 +37,8 @@ class Trainer(LearnerNode):
         self._call: Any = None
         self._battery = Battery(self, quiet=True)
         self._decision, self._told = "", ("", "")
-        self._may_log, self._may_tell, self._may_report = (
-            Every(15),
-            Every(0.5),
-            Every(REPORT_SECONDS),
-        )
+        self._may_log, self._may_tell = Every(15), Every(0.5)
+        self._may_report = Every(REPORT_SECONDS)
         self.create_subscription(PseudoLabels, "pseudo_labels", self._frames.put, latched(32))
         self.create_subscription(TrainingBatch, "training_batches", self._batches.put, 4)
         self.create_service(GetModel, "get_model", self._on_get_model)
@@ -75,7 +72,7 @@ class Trainer(LearnerNode):
         self._tell("training" if self._train() else idle)
         if verdict := stage.review():
             self._decision = str(verdict)
-            self._allowance.spend(stage.versions.cost_of(verdict), files=10)
+            self._allowance.spend(stage.bytes_written_for(verdict), files=10)
 
     def pause_for(self, cause: str) -> None:
         super().pause_for(cause)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from slap_ros import SlapError
 from slap_ros.boxes import Box
-from slap_ros.config import read_yaml
+from slap_ros.config_input import read_yaml
 from slap_ros.sources.decode import read_image
 from slap_ros.sources.files import in_order, is_image
 from slap_ros.workdir import read_json

@@ -8,7 +8,13 @@ import numpy as np
 from torch import nn
 
 from slap_ros.config import Settings
-from slap_ros.models.conversion import Converter, read_openvino, save_openvino, to_int8
+from slap_ros.models.conversion import (
+    ConversionError,
+    Converter,
+    read_openvino,
+    save_openvino,
+    to_int8,
+)
 from slap_ros.models.devices import pick_device, uses_openvino
 from slap_ros.models.making import weights_of, write_artefact
 from slap_ros.models.predictor import Predictor
@@ -58,10 +64,14 @@ class Candidates:
         return sum(file.size for file in self.last_made.files.values())
 
     def quantize_zero(self, frames: Sequence[np.ndarray]) -> Verdict:
-        images = _inputs(frames, self.zero.predictor)
+        floats = read_openvino(self._zero.folder / FLOAT)
+        try:
+            model = to_int8(floats, _inputs(frames, self.zero.predictor))
+        except ConversionError as error:
+            return Verdict("kept in floats", 0, str(error))
         with self._store.draft() as folder:
             self._zero.link_into(folder)
-            save_openvino(to_int8(read_openvino(folder / FLOAT), images), folder / INT8)
+            save_openvino(model, folder / INT8)
             draft = Version.listing(folder, self._zero.manifest)
             quantized = self._examinee(draft)
             verdict = self._gate.judge_int8(quantized, self.zero)

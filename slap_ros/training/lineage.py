@@ -48,6 +48,10 @@ class Lineage:
             ) from error
         return detector
 
+    @property
+    def size(self) -> int:
+        return self._checkpoint.stat().st_size if self._checkpoint.exists() else 0
+
     def keep(self, network: nn.Module) -> None:
         if self._spec != self._settings.model:
             write_atomically(self._checkpoint, weights_of(network))

@@ -134,6 +134,9 @@ class TrainerStage:
             return f"held-out blocks ({self._gate.blocks} of {self._settings.gate.min_blocks})"
         return ""
 
+    def bytes_written_for(self, verdict: Verdict) -> int:
+        return self.versions.cost_of(verdict) + self._lineage.size
+
     def close(self) -> None:
         self._save()
         self._claim.release()

@@ -1,0 +1,81 @@
+"""Settings as people give them: in YAML files, and in words on a command line."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from slap_ros import SlapError
+from slap_ros.config import Settings, build_settings, fields, flatten
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, where PyYAML would drop the first one's settings in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = []
+        for key, _ in node.value:
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(
+                    None, None, f"'{key.value}' stands twice", key.start_mark
+                )
+            seen.append(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> dict[Any, Any]:
+    try:
+        tree = yaml.load(path.read_bytes(), _Loader) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise SlapError(f"Cannot read {path}: {error}") from error
+    if not isinstance(tree, dict):
+        raise SlapError(f"{path} must hold 'key: value' lines.")
+    return tree
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The values in a YAML file, either plain or laid out as a ROS parameter file."""
+    values: dict[str, Any] = {}
+    for place, value in flatten(read_yaml(path.expanduser())).items():
+        key = place.rpartition("ros__parameters.")[2]
+        if key == "use_sim_time" or (
+            value is None and key not in dict(fields()) and _is_heading(key)
+        ):
+            continue
+        if key in values and values[key] != value:
+            raise SlapError(f"{path} gives '{key}' two values; all nodes share one.")
+        values[key] = value
+    return values
+
+
+def _is_heading(key: str) -> bool:
+    """A section whose lines have all been commented out reads as a key with no value."""
+    return key in Settings.model_fields or key.endswith("ros__parameters")
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` words. Lists are written as in YAML."""
+    values = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise SlapError(f"'{assignment}' is not of the form KEY=VALUE.")
+        try:
+            values[key.strip()] = yaml.safe_load(text) if text.startswith("[") else text
+        except yaml.YAMLError as error:
+            raise SlapError(f"'{assignment}' does not hold a list such as [a, b].") from error
+    return values
+
+
+def load_settings(config: Path | None, overrides: Mapping[str, Any]) -> Settings:
+    return build_settings({**(read_config(config) if config else {}), **overrides})
+
+
+def parse_frames(text: str) -> slice:
+    """`A:B`, a Python slice with no step. Empty means all."""
+    try:
+        start, stop = (int(end) if end.strip() else None for end in (text or ":").split(":"))
+    except ValueError:
+        raise SlapError(f"Frames '{text}' is not a range such as 0:500.") from None
+    return slice(start, stop)
