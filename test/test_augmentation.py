@@ -1,4 +1,5 @@
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -147,3 +148,14 @@ def test_the_users_own_labelled_folder_is_mixed_in(settings_with, workdir, tmp_p
     stage.take_feedback(DRY)
     origins = {box.origin for batch in drain(stage) for boxes in batch.boxes for box in boxes}
     assert origins == {"", "user"}
+
+
+def test_a_frame_that_has_left_the_store_is_not_kept_decoded(tmp_path):
+    memory = ReplayMemory(tmp_path, Augmentation(max_frames=4), np.random.default_rng(0))
+    recalled = []
+    for index in range(30):
+        memory.store.add(labelled(index))
+        recalled.append(weakref.ref(memory.recall(memory.draw(), 100)[0]))
+    assert 0 < len({id(image()) for image in recalled if image() is not None}) <= 4
+    memory.erase(lambda _: True)
+    assert all(image() is None for image in recalled)

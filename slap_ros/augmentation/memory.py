@@ -35,6 +35,7 @@ class ReplayMemory:
         """Frames that were used least, and that the student got most wrong, are likeliest."""
         keys = list(self.store.labels)
         self._losses = {key: self._losses[key] for key in keys if key in self._losses}
+        self._drop_stale()
         self._uses = Counter({key: self._uses[key] for key in keys})
         usual = float(np.median(list(self._losses.values()) or [1.0])) + 1e-6
         # Capped, because the very highest losses are often wrong labels.
@@ -58,13 +59,17 @@ class ReplayMemory:
         return kept[0], [box.moved(*kept[1:]) for box in self.store.labels[key].boxes]
 
     def erase(self, doomed: Doomed) -> int:
-        if count := self.store.erase(doomed):
-            self._decoded.clear()
+        count = self.store.erase(doomed)
+        self._drop_stale()
         return count
 
     def note_loss(self, key: str, loss: float) -> None:
         if key in self.store.labels and np.isfinite(loss):
             self._losses[key] = loss
+
+    def _drop_stale(self) -> None:
+        for key in self._decoded.keys() - self.store.labels.keys():
+            del self._decoded[key]
 
     def _victim(self, labels: dict[str, Labels]) -> str:
         """Of a few older frames, the one whose classes are commonest: old scenes thin out slowly,
