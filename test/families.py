@@ -15,6 +15,7 @@ from torchvision.ops import MultiScaleRoIAlign
 from slap_ros.boxes import Box
 from slap_ros.models.registry import load_detector
 from slap_ros.models.vision import VisionDetector
+from slap_ros.models.yolo import import_ultralytics
 
 NAMES = ("person", "pallet")
 SIZE = 64
@@ -162,7 +163,8 @@ class Yolo:
     rate: float = 3e-3
 
     def create(self, folder):
-        os.environ.update(YOLO_OFFLINE="1", YOLO_CONFIG_DIR=str(folder), OMP_NUM_THREADS="2")
+        os.environ["YOLO_CONFIG_DIR"] = str(folder)
+        import_ultralytics()
         from ultralytics.nn.tasks import DetectionModel, yaml_model_load
 
         layout = yaml_model_load(f"{self.name}.yaml")

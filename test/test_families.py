@@ -1,7 +1,7 @@
 """The contract that every family of detectors keeps."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -141,7 +141,7 @@ def test_as_onnx_it_finds_the_same(trained, tmp_path):
         batch = to_batch([predictor.prepare(image)], "cpu").numpy()
         (boxes,), (scores,) = session.run(["boxes", "scores"], {"images": batch})
         row, column = np.unravel_index(scores.argmax(), scores.shape)
-        best = predictor.detect(image, 0)[0]
+        best = replace(predictor, merge_from=1).detect(image, 0)[0]
         assert classes[str(column)] == best.name
         assert np.allclose(boxes[row].clip(0, 1) * ([SIZE, 50] * 2), best.xyxy, atol=0.1)
 
@@ -156,9 +156,10 @@ def test_version_0_gives_the_boxes_of_the_familys_own_call(trained):
     overlaps = []
     for image, _ in unseen() + unseen((SIZE, 50)):
         theirs = trained.family.predict(trained.folder, image)
+        theirs = [box.at(np.clip(box.xyxy, 0, image.shape[1::-1] * 2)) for box in theirs]
         ours = predictor.detect(image, 0.1)
         for first, second in ((theirs, ours), (ours, theirs)):
-            sure = [box for box in first if box.score > 0.5]
+            sure = [box for box in first if box.score > 0.3]
             overlaps += list(class_iou(sure, second).max(1, initial=0))
     assert len(overlaps) >= 8
     # A resized image differs by a grey level, which can tip a close choice between two boxes.

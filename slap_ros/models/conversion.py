@@ -98,7 +98,7 @@ def to_int8(model: Any, images: Sequence[np.ndarray]) -> Any:
     with quietly():
         import nncf
 
-        nncf.set_log_level(logging.ERROR)
+        logging.getLogger("nncf").setLevel(logging.ERROR)
         operations = model.get_ordered_ops()
         feeding = {op for op in operations if op.get_type_name() in _CONVOLUTIONS}
         for op in reversed(operations):

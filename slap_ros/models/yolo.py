@@ -6,6 +6,7 @@ from typing import Any
 
 import cv2
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -72,11 +73,12 @@ class YoloDetector:
         return dense_losses(*self._network.predict(images), targets, evidence)
 
 
-def _load(path: Path) -> Any:
-    # Importing it would otherwise call home, and cut torch and OpenCV down to one thread.
+def import_ultralytics() -> Any:
+    # Importing it would otherwise call home, cut torch and OpenCV down to one thread, and make
+    # PIL try to install a plug-in when it meets a damaged image.
     os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
     os.environ.setdefault("OMP_NUM_THREADS", str(torch.get_num_threads()))
-    threads = cv2.getNumThreads()
+    threads, open_image = cv2.getNumThreads(), Image.open
     try:
         import ultralytics
     except ImportError as error:
@@ -84,6 +86,12 @@ def _load(path: Path) -> Any:
             "An ultralytics: model needs Ultralytics, which is AGPL: pip install ultralytics"
         ) from error
     cv2.setNumThreads(threads)
+    Image.open = open_image
+    return ultralytics
+
+
+def _load(path: Path) -> Any:
+    ultralytics = import_ultralytics()
     try:
         loaded = ultralytics.YOLO(path)
     except Exception as error:  # unpickling can raise anything
