@@ -12,6 +12,7 @@ from typing import Any
 import cv2
 import numpy as np
 import peers
+import psutil
 import torch
 from live import image_message, running, toy, wait_for
 from resuming import Bench
@@ -44,10 +45,13 @@ PROTOTYPE = {"frames": 160, "teacher_size": 1066, "steps": 150, "batch": 4}
 def _slap(*words: object) -> dict[str, float]:
     start = time.monotonic()
     process = subprocess.Popen([sys.executable, "-m", "slap_ros", *map(str, words)], stdout=2)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    peak = 0
+    while process.poll() is None:  # the kernel's own peak would count this process, its parent
+        time.sleep(0.05)
+        peak = max(peak, psutil.Process(process.pid).memory_info().rss)
+    if process.returncode:
         raise RuntimeError(f"slap {words[0]} failed.")
-    return {"seconds": time.monotonic() - start, "megabytes": usage.ru_maxrss / 1000}
+    return {"seconds": time.monotonic() - start, "megabytes": peak / 1e6}
 
 
 def _replay(bench: Bench, source: Path, name: str, values: dict[str, Any], stop: int) -> Any:
