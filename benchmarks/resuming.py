@@ -2,13 +2,16 @@
 
 import argparse
 import multiprocessing
+import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 from slap_ros.allocator import keep_freed_memory
 from slap_ros.config import Settings, build_settings
@@ -19,6 +22,7 @@ from slap_ros.workdir import read_json, write_json
 Job = tuple[Any, ...]  # the name of an experiment, and its arguments
 Row = tuple[str, str, str, bool | None]  # what, measured, target, and whether that is met
 Results = Callable[..., Any]  # what a job returned
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 
 
 @dataclass(frozen=True)
@@ -39,12 +43,16 @@ class Bench:
     def result(self, *job: Any) -> Any:
         return read_json(self._path(job))
 
-    def run(self, experiments: ModuleType, jobs: Iterable[Job], at_once: int = 1) -> None:
-        """Each job that has no result yet, in a process of its own."""
+    def run(
+        self, experiments: ModuleType, jobs: Iterable[Job], at_once: int = 1, threads: int = 0
+    ) -> None:
+        """Each job that has no result yet, in a process of its own, on all threads by default."""
         waiting = [job for job in dict.fromkeys(jobs) if not self._path(job).exists()]
-        with multiprocessing.get_context("spawn").Pool(at_once, maxtasksperchild=1) as pool:
+        limits = dict.fromkeys(_THREAD_LIMITS if threads else (), str(threads))
+        pool = partial(multiprocessing.get_context("spawn").Pool, at_once, maxtasksperchild=1)
+        with mock.patch.dict(os.environ, limits), pool() as workers:
             work = [(getattr(experiments, job[0]), job) for job in waiting]
-            pool.starmap(self._run, work, chunksize=1)
+            workers.starmap(self._run, work, chunksize=1)
 
     def _run(self, experiment: Callable[..., Any], job: Job) -> None:
         keep_freed_memory()

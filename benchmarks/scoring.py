@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from hard import CONDITIONS, harden
 
 from slap_ros import coco
+from slap_ros.boxes import Box, positives
 from slap_ros.models.predictor import Predictor
 from slap_ros.sources.labelled import Coco
 from slap_ros.sources.opening import open_source
@@ -41,20 +41,28 @@ def open_clip(data: Path, name: str, frames: slice) -> Source:
     return open_source(source_path(data, name), frames=frames)
 
 
+def truth(data: Path, name: str) -> dict[int, list[Box]]:
+    return Coco.read(data / name / "labels.json").boxes()
+
+
 def scored_frames(data: Path, name: str, condition: str) -> Iterator[tuple[int, np.ndarray]]:
     for frame in open_clip(data, name, DATA_SETS[name].score):
         if condition == "clean":
             yield frame.position, frame.decode()
         elif frame.position % HARD_EVERY == 0:
+            from hard import harden  # which needs the benchmarks' own requirements
+
             yield frame.position, harden(frame.decode(), condition, frame.position)
 
 
 def score(predictor: Predictor, data: Path, name: str, condition: str = "clean") -> list[float]:
     """AP, then the AP of each resample. All models get the same resamples, so they pair up."""
     if condition == "hard":
+        from hard import CONDITIONS
+
         return np.mean([score(predictor, data, name, one) for one in CONDITIONS], 0).tolist()
     found = {at: predictor.detect(image) for at, image in scored_frames(data, name, condition)}
-    evaluation = coco.evaluate(Coco.read(data / name / "labels.json").boxes(), found)
+    evaluation = coco.evaluate(truth(data, name), found)
     results = [coco.summarise(evaluation)["ap"]]
 
     by_image = np.array(evaluation.evalImgs, object).reshape(-1, len(found))
@@ -73,3 +81,40 @@ def with_interval(values: np.ndarray, form: str = "+.1f") -> str:
     """A figure from `score`, or from arithmetic on several, with its 95% interval."""
     low, high = np.percentile(values[1:], [2.5, 97.5])
     return f"{values[0]:{form}} ({low:{form}} to {high:{form}})"
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Boxes from the best down, at IoU 0.5. Those in a region that is not scored are left out."""
+
+    scores: np.ndarray
+    true: np.ndarray  # the count so far
+    false: np.ndarray
+    wanted: int
+
+    @classmethod
+    def of(cls, found: coco.BoxesByImage, labels: coco.BoxesByImage) -> "Curve":
+        images = list(filter(None, coco.evaluate(labels, found).evalImgs))
+        scores = np.concatenate([one["dtScores"] for one in images])
+        hits, left_out = (
+            np.concatenate([one[key][0] for one in images]) > 0 for key in ("dtMatches", "dtIgnore")
+        )
+        order = [index for index in np.argsort(-scores, kind="stable") if not left_out[index]]
+        wanted = sum(len(positives(labels[at])) for at in found)
+        true, false = (np.r_[0, one[order].cumsum()] for one in (hits, ~hits))
+        return cls(np.r_[np.inf, scores[order]], true, false, wanted)
+
+    def above(self, score: float) -> dict[str, float]:
+        true, false = (int(one[self.scores >= score][-1]) for one in (self.true, self.false))
+        share = false / max(true + false, 1)
+        return {"recovered": true / self.wanted, "false": false, "share": share}
+
+    def false_at(self, recovered: float) -> float:
+        return float(
+            self.false[self.true >= recovered * self.wanted - 1e-6]
+            .astype(float)
+            .min(initial=np.inf)
+        )
+
+    def recovered_at(self, false: float) -> float:
+        return float(self.true[self.false <= false].max() / self.wanted)

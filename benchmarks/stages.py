@@ -13,7 +13,7 @@ from slap_ros.augmentation.effects import CONDITIONS, Effects, to_batch, to_imag
 from slap_ros.config import build_settings
 from slap_ros.config_input import parse_assignments
 from slap_ros.images import resize, shrink
-from slap_ros.labeling.teacher import Teachers
+from slap_ros.labeling.box_voter import BoxVoter
 from slap_ros.messages import Batch
 from slap_ros.models.devices import pick_device
 from slap_ros.models.making import load_frozen
@@ -36,8 +36,8 @@ def main() -> None:
 
     serving = load_frozen(settings.model, settings.input_size, settings)
     teacher = load_frozen(settings.model, settings.labeling.teacher_size, settings)
-    teachers = Teachers([teacher], settings.labeling)
-    small, boxes = shrink(image, teachers.label(image), settings.input_size)
+    teachers = BoxVoter("model", teacher, settings.labeling)
+    small, boxes = shrink(image, teachers.passes(image), settings.input_size)
     size = settings.training.batch_size
     batch = Batch([""] * size, np.stack([small] * size), [boxes] * size, 0)
     student = Student(load_detector(settings.model, settings.input_size), settings)
@@ -51,7 +51,7 @@ def main() -> None:
 
     ways = {  # each ends with a copy to the CPU, and so waits for a GPU
         "Detect a 640x480 frame": lambda _: serving.detect(image, settings.threshold),
-        "Label it": lambda _: teachers.label(image),
+        "Label it": lambda _: teachers.passes(image),
         "Six images, one per effect": harden,
         f"A training step on {size} images": lambda _: student.step(batch, {}),
     }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 Corners = tuple[float, float, float, float]
+IN_PLACE = 0.7  # IoU from which a box has not moved
 
 
 @dataclass(frozen=True)
@@ -15,8 +16,10 @@ class Box:
     score: float = 1.0
     track: int = 0  # 0: on no track
     ignore: bool = False  # a label that is neither object nor background
-    votes: int = 0  # teacher passes that found it
+    votes: int = 0  # voters that were sure of it
     origin: str = ""  # of a label: "teacher", "track" or "user"
+    backers: tuple[str, ...] = ()  # those voters
+    doubters: tuple[str, ...] = ()  # the voters that could have seen it, and were not sure
 
     def at(self, corners: Sequence[float] | np.ndarray) -> "Box":
         x0, y0, x1, y1 = map(float, corners)
@@ -61,10 +64,14 @@ def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return shared / (_area(a)[:, None] + _area(b) - shared + 1e-9)
 
 
+def covered(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The share of every row of `a` that lies in every row of `b`."""
+    return _intersection(a, b) / (_area(a)[:, None] + 1e-9)
+
+
 def excused(found: np.ndarray, regions: np.ndarray) -> np.ndarray:
     """Which of the `found` boxes may be the very thing that an ignore region is unsure of."""
-    inside = _intersection(found, regions) / (_area(found)[:, None] + 1e-9)
-    overlap = iou(found, regions)
+    inside, overlap = covered(found, regions), iou(found, regions)
     # A small box inside a huge region (a person before a doubtful building) is not excused.
     return np.asarray(((overlap > 0.4) | ((inside > 0.7) & (overlap > 0.1))).any(1))
 

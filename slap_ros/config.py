@@ -32,6 +32,9 @@ class Section(BaseModel):
 class Labeling(Section):
     sample_rate: float = setting(5.0, "Samples per second that the detector offers.", 0.1, 30)
     teacher_size: int = setting(1066, "Longer side of a teacher's input, in pixels.", 32, 4096)
+    quorum: int = setting(
+        0, "Voters that must be sure of a positive. 0: all of those that can see it.", 0, 32
+    )
     fuse: bool = setting(True, "Add a smaller, mirrored pass of each teacher, and fuse the boxes.")
     select: bool = setting(True, "Label the best frame of each stretch instead of its first.")
     use_tracks: bool = setting(True, "Correct labels with those of the frames before and after.")
@@ -73,6 +76,11 @@ class Training(Section):
         0.5, "Share of the time that training takes on a GPU that also detects.", 0.01, 1
     )
     retain: bool = setting(True, "Protect what the pretrained model knows.")
+    filter: bool = setting(False, "Ignore the positives that the trained student still rejects.")
+    hard_negatives: float = setting(
+        0.0, "Most training images, as a share, aimed at the student's false alarms.", 0, 0.5
+    )
+    round_steps: int = setting(100, "Steps between rounds of filtering and mining.", 1, 1_000_000)
     labelled_data: str = setting("", "A COCO or YOLO folder of your own to mix in.")
     labelled_share: float = setting(0.25, "Share of training images from that folder.", 0, 0.9)
 
@@ -115,7 +123,9 @@ class Budget(Section):
 class Settings(Section):
     model: str = setting("hf:facebook/detr-resnet-50", "The pretrained detector: version 0.")
     student: str = setting("", "The model to train. Empty: a copy of `model`.")
-    teachers: Names = setting((), "The frozen labellers. Empty: `model` at `teacher_size`.")
+    teachers: Names = setting(
+        (), "The voters: model specs, `model`, `hog`, `motion`, `tracks`. Empty: `model`."
+    )
     class_map: Names = setting((), "A teacher's names for the model's classes, as `theirs=ours`.")
     classes: Names = setting((), "Classes to detect and learn. Empty: all that the model has.")
     protected_classes: Names = setting(

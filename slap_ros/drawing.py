@@ -27,11 +27,24 @@ def draw(image: np.ndarray, boxes: Sequence[Box], captions: bool = True) -> np.n
     scale = max(image.shape[:2]) / 800
     for box in boxes:
         x0, y0, x1, y1 = map(round, box.xyxy)
-        colour = [200] * 3 if box.ignore else [255 * c for c in colour_of(box.name)]
+        colour = _paint(box)
         cv2.rectangle(canvas, (x0, y0), (x1, y1), colour, 1 if box.ignore else round(scale) + 1)
         if captions and not box.ignore:
             _write(canvas, caption(box), (x0, y0), 0.4 * scale, colour)
     return canvas
+
+
+def draw_votes(image: np.ndarray, labels: Sequence[Box]) -> np.ndarray:
+    """Each label has its number, and how many of the voters that could see it were sure."""
+    canvas, scale = draw(image, labels, captions=False), max(image.shape[:2]) / 800
+    for number, box in enumerate(labels, 1):
+        text = f"{number}: {len(box.backers)}/{len(box.backers) + len(box.doubters)}"
+        _write(canvas, text, (round(box.xyxy[0]), round(box.xyxy[1])), 0.45 * scale, _paint(box))
+    return canvas
+
+
+def _paint(box: Box) -> list[float]:
+    return [200] * 3 if box.ignore else [255 * part for part in colour_of(box.name)]
 
 
 def side_by_side(panels: dict[str, np.ndarray]) -> np.ndarray:

@@ -34,6 +34,13 @@ def shrink(image: np.ndarray, boxes: Sequence[Box], longest: int) -> tuple[np.nd
     return small, [box.moved(scale_x, scale_y) for box in boxes]
 
 
+def cut(image: np.ndarray, xyxy: Sequence[float], size: tuple[int, int]) -> np.ndarray:
+    """A region at a width and height. Where it leaves the image, the edge goes on."""
+    x0, y0, x1, y1 = xyxy
+    sides = max(round(x1 - x0), 1), max(round(y1 - y0), 1)
+    return resize(cv2.getRectSubPix(image, sides, ((x0 + x1 - 1) / 2, (y0 + y1 - 1) / 2)), size)
+
+
 def grey(image: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
 

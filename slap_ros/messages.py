@@ -46,6 +46,7 @@ class Sample:
     detections: list[Box]
     version: int
     captured: float = 0.0  # UTC, by the robot's clock
+    condition: str = ""  # of the road or the weather, if that is known
 
     @property
     def times(self) -> Times:
@@ -69,6 +70,7 @@ class Labels:
     boxes: list[Box]
     velocity: Velocity = (0.0, 0.0)
     times: Times = Times()
+    condition: str = ""
 
     @property
     def origin(self) -> Origin | None:
@@ -90,6 +92,15 @@ class Batch:
     boxes: list[list[Box]]
     remaining: int  # batches that will follow even if no more frames are labelled
     origins: list[Origin] = field(default_factory=list)  # of those frames that have times
+    audit: bool = False  # whole, clean frames, which the student is to look at and not train on
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What the student makes of a frame. Corners are fractions of its width and height."""
+
+    labels: list[Box]  # its positives, each with the student's score for it
+    false_alarms: list[Box]
 
 
 @dataclass(frozen=True)
@@ -101,3 +112,4 @@ class Feedback:
 
     keys: list[str]
     losses: list[float]
+    findings: list[Finding] = field(default_factory=list)  # after an audit, in place of losses

@@ -26,6 +26,13 @@ from slap_ros.nodes.base import latched
 from slap_ros.nodes.convert import detections_in
 
 
+def fit(messages):
+    """The median overlap of a frame's best detection with the toy world's truth."""
+    scenes = (toy.lanes(int(one.header.frame_id.split()[1])) for one in messages)
+    pairs = zip(scenes, map(detections_in, messages), strict=True)
+    return np.median([class_iou(*pair).max(initial=0) for pair in pairs])
+
+
 def test_four_processes_promote_a_version_while_detections_go_on(rig):
     detections = rig.listen(Detection2DArray, "detections")
     infos = rig.listen(VisionInfo, "vision_info", latched())
@@ -50,11 +57,10 @@ def test_four_processes_promote_a_version_while_detections_go_on(rig):
     versions = [sample.version for sample in samples]
     assert versions == sorted(versions)
     assert versions[0] == 0 < versions[-1]
-    found = [
-        class_iou(toy.scene(index)[1], detections_in(one)).max(initial=0)
-        for one, index in list(zip(detections, indices, strict=False))[-10:]
-    ]
-    assert np.median(found) > 0.5
+
+    # The first version comes after a dozen steps, and need only be better than version 0.
+    assert fit(detections[:10]) < 0.5
+    wait_for(lambda: fit(detections[-10:]) > 0.5, 300)
 
     pids = node_pids(launch)
     idle = {name for name, pid in pids.items() if os.sched_getscheduler(pid) == os.SCHED_IDLE}

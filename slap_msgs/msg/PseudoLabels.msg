@@ -6,4 +6,5 @@ Box[] boxes
 float32[2] velocity  # of the picture, in widths per second
 float64 time  # as in its Sample
 float64 captured
+string condition
 uint8[] jpeg

@@ -5,3 +5,4 @@ float64 captured  # UTC by the robot's clock, in seconds
 uint8[] jpeg
 Box[] detections
 uint32 version
+string condition  # the road or weather condition, if a condition_monitor runs

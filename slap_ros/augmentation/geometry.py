@@ -25,13 +25,15 @@ def random_view(
     canvas: tuple[int, int],
     zoom: float,
     rng: np.random.Generator,
+    showing: Box | None = None,
 ) -> View:
     """Place the image on a canvas of (width, height). At zoom 1 their longer sides are equal."""
     width, height = fitted(image.shape[1], image.shape[0], max(canvas) * zoom)
     scale_x, scale_y = width / image.shape[1], height / image.shape[0]
+    aim = showing.moved(scale_x, scale_y).xyxy if showing else None
     dx, dy = (
-        int(rng.integers(min(spare, 0), max(spare, 0) + 1))
-        for spare in (canvas[0] - width, canvas[1] - height)
+        _offset(canvas[axis], side, aim[axis::2] if aim else None, rng)
+        for axis, side in enumerate((width, height))
     )
     visible = resize(image, (width, height))[max(-dy, 0) :, max(-dx, 0) :][: canvas[1], : canvas[0]]
     view = np.full((canvas[1], canvas[0], 3), GREY, np.uint8)
@@ -43,6 +45,14 @@ def random_view(
         view = view[:, ::-1].copy()
         moved = [box.moved(-1, 1, canvas[0]) for box in moved]
     return View(view, _clipped(moved, canvas), mirrored)
+
+
+def _offset(canvas: int, side: int, span: Sequence[float] | None, rng: np.random.Generator) -> int:
+    """Along one axis, with a span of the image in view if one is given."""
+    low, high = sorted((0, canvas - side))
+    if span:
+        low, high = np.clip(sorted((-int(span[0]), canvas - int(span[1]))), low, high)
+    return int(rng.integers(low, high + 1))
 
 
 def _clipped(boxes: Sequence[Box], canvas: tuple[int, int]) -> list[Box]:

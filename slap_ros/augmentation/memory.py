@@ -48,6 +48,8 @@ class ReplayMemory:
 
     def recall(self, key: str, longest: int) -> tuple[np.ndarray, list[Box]] | None:
         """A frame and its boxes, no larger than `longest`. The latest used are kept decoded."""
+        if key not in self.store.labels:
+            return None
         if not (kept := self._decoded.pop(key, None)):
             if (image := self.store.image(key)) is None:
                 return None

@@ -25,10 +25,12 @@ def list_versions(workdir: Workdir) -> str:
     kept = {*ModelStore(workdir.detector).numbers(), *ModelStore(workdir.trainer).numbers()}
 
     def status(number: int, outcome: str) -> str:
-        if outcome not in ("", "accepted"):
+        if outcome not in ("", "accepted", "refused"):
             return outcome
         if number == state.version:
             return "serving, pinned" if state.pinned == number else "serving"
+        if outcome == "refused":
+            return "refused, but available" if number in kept else outcome
         return "available" if number in kept else "deleted"
 
     rows = [[0, status(0, ""), "", 0, "the pretrained model"]]

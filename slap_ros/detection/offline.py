@@ -13,6 +13,7 @@ from slap_ros import SlapError
 from slap_ros.coco import category_ids
 from slap_ros.detection.records import ServingState, stored_settings
 from slap_ros.frames import stored_frames
+from slap_ros.head_shoulder import with_derived
 from slap_ros.images import fitted
 from slap_ros.models.predictor import Predictor
 from slap_ros.models.store import ModelStore, Version, VersionError
@@ -77,7 +78,7 @@ def detect_to_file(source: Source, workdir: Path, number: int | None, output: Pa
     count = 0
     with open_atomically(output) as file:
         number, predictor = stored_predictor(Workdir(workdir), number)
-        ids = category_ids(model_classes(Workdir(workdir)) or predictor.classes)
+        ids = category_ids(with_derived(model_classes(Workdir(workdir)) or predictor.classes))
         file.write(b"[")
         for frame in tqdm(source, unit="frame", disable=None):
             image = frame.image()

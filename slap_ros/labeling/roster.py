@@ -1,51 +1,137 @@
-"""Who teaches: each frozen model, kept ready to run, under the names of the model's classes."""
+"""From the `teachers` setting to a committee that votes under the model's names for its classes."""
 
-import hashlib
 import logging
-import shutil
-from collections.abc import Collection
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from slap_ros import SlapError
+from slap_ros import SlapError, head_shoulder
 from slap_ros.config import Settings, did_you_mean
-from slap_ros.models.devices import uses_openvino
+from slap_ros.labeling.ballots import Voter
+from slap_ros.labeling.box_voter import BoxVoter
+from slap_ros.labeling.committee import Committee
+from slap_ros.labeling.hog_voter import HogVoter
+from slap_ros.labeling.motion_voter import MotionVoter
+from slap_ros.labeling.shelf import Shelf
+from slap_ros.labeling.track_voter import TrackVoter
+from slap_ros.models.devices import pick_device
 from slap_ros.models.predictor import Predictor
-from slap_ros.models.registry import fingerprint, resolve_classes
-from slap_ros.models.store import ModelStore, Version, VersionError
+from slap_ros.models.registry import resolve_classes
+from slap_ros.models.store import Version
 from slap_ros.models.versions import load_engine
 
 log = logging.getLogger(__name__)
+MODEL = "model"  # stands for the spec in the setting of that name
+WITNESSES = ("hog", "motion", "tracks")  # in the order in which they vote
 
 
-def load_teachers(settings: Settings, folder: Path, zero: Version | None = None) -> list[Predictor]:
-    """`zero` is version 0 in another store, which saves making the same model again."""
-    shelf = _Shelf(settings, folder, zero)
-    model = shelf.version(settings.model)
-    wanted = resolve_classes(settings.classes, model.manifest.classes.values())
-    versions = [shelf.version(spec) for spec in settings.teachers or (settings.model,)]
-    names = _names(settings, versions, model.manifest.classes.values())
-    teachers = [_teacher(version, names, wanted, settings) for version in versions]
+@dataclass(frozen=True)
+class _Detector:
+    name: str
+    classes: Mapping[int, str]  # under its own names
+    seat: Callable[[dict[int, str], frozenset[str]], Voter]  # from ours, and those to vote on
+
+
+def load_committee(settings: Settings, folder: Path, zero: Version | None = None) -> Committee:
+    shelf, specs = Shelf(settings, folder, zero), list(dict.fromkeys(settings.teachers))
+    own = shelf.version(settings.model).manifest.classes.values()
+    asked = resolve_classes(settings.classes, own)
+    wanted = head_shoulder.underlying(asked, own)
+    witnesses = [spec for spec in specs if _kind(spec) in WITNESSES]
+    detectors = [_detector(spec, shelf, settings) for spec in specs if spec not in witnesses]
     shelf.clear_unused()
 
-    if idle := [teacher.spec for teacher in teachers if not teacher.wanted]:
+    names, voters, untaught = _names(settings, detectors, own), [], wanted
+    for one in detectors:
+        known = {n: names[k.casefold()] for n, k in one.classes.items() if k.casefold() in names}
+        if not (taught := wanted & {*known.values()}):
+            raise SlapError(
+                f"The teacher {one.name} knows none of the classes to be learnt. If it has other "
+                "names for them, give those in 'class_map', as in [pedestrian=person]."
+            )
+        voters.append(one.seat(known, taught))
+        untaught -= taught
+    # What no detector looks for would be taught as background, and forgotten.
+    if untaught:
+        if detectors:
+            log.info("No teacher knows %s, so the model labels them.", ", ".join(sorted(untaught)))
+        model = _detector(MODEL, shelf, settings)
+        voters.append(model.seat(dict(model.classes), untaught))
+    voters += seat_witnesses(witnesses, wanted, frozenset(one.name for one in voters), settings)
+
+    if (quorum := settings.labeling.quorum) > len(voters):
+        raise SlapError(f"'labeling.quorum' is {quorum}, and there are {len(voters)} voters.")
+    source = head_shoulder.source_in(own) if head_shoulder.NAME in asked else None
+    return Committee(voters, quorum, source)
+
+
+def seat_witnesses(
+    specs: Iterable[str], wanted: frozenset[str], detectors: frozenset[str], settings: Settings
+) -> list[Voter]:
+    """The voters that are no pretrained network."""
+    in_order = sorted(specs, key=lambda spec: WITNESSES.index(_kind(spec)))
+    return [_witness(spec, wanted, detectors, settings) for spec in in_order]
+
+
+def _kind(spec: str) -> str:
+    return spec.partition(":")[0]
+
+
+def _detector(name: str, shelf: Shelf, settings: Settings) -> _Detector:
+    spec = settings.model if name == MODEL else name
+    if ":" not in spec:
+        words = MODEL, *WITNESSES
         raise SlapError(
-            f"The teacher {idle[0]} knows none of the classes to be learnt. If it has other "
-            "names for them, give those in 'class_map', as in [pedestrian=person]."
+            f"The teacher '{spec}' is no FAMILY:NAME spec, nor one of {', '.join(words)}."
+            + did_you_mean(spec.casefold(), words)
         )
-    # What no teacher looks for would be taught as background, and forgotten.
-    if untaught := wanted.difference(*(teacher.wanted for teacher in teachers)):
-        log.info("No teacher knows %s, so the model labels them.", ", ".join(sorted(untaught)))
-        teachers.append(
-            _teacher(model, {name.casefold(): name for name in wanted}, untaught, settings)
-        )
-    return teachers
+    if spec.startswith("torchvision:") and (shaped := _with_shapes(name, spec, settings)):
+        return shaped
+    version = shelf.version(spec)
+    return _Detector(name, version.manifest.classes, partial(_box_voter, name, version, settings))
 
 
-def _names(settings: Settings, teachers: list[Version], ours: Collection[str]) -> dict[str, str]:
+def _box_voter(
+    name: str, version: Version, settings: Settings, classes: dict[int, str], wanted: frozenset[str]
+) -> Voter:
+    engine = load_engine(version, settings.model_copy(update={"int8": False}))
+    predictor = Predictor.of(version.manifest, engine, wanted)
+    sized = replace(predictor, classes=classes, input_size=settings.labeling.teacher_size)
+    return BoxVoter(name, sized, settings.labeling)
+
+
+def _with_shapes(name: str, spec: str, settings: Settings) -> _Detector | None:
+    from slap_ros.labeling.shape_voter import ShapeVoter, has_shapes
+    from slap_ros.models.vision import load_model
+
+    model, own = load_model(spec.partition(":")[2])
+
+    def seat(classes: dict[int, str], wanted: frozenset[str]) -> Voter:
+        kept = {number: one for number, one in classes.items() if one in wanted}
+        return ShapeVoter(name, model.to(pick_device(settings)), kept, settings.labeling)
+
+    return _Detector(name, dict(enumerate(own)), seat) if has_shapes(model) else None
+
+
+def _witness(spec: str, wanted: frozenset[str], exact: frozenset[str], settings: Settings) -> Voter:
+    kind, _, named = spec.partition(":")
+    if kind == "tracks":
+        return TrackVoter(exact)
+    subject = (named or "person").strip()
+    if not (known := [name for name in wanted if name.casefold() == subject.casefold()]):
+        raise SlapError(
+            f"The teacher {spec} votes on '{subject}', which is not among the classes to be "
+            f"learnt. Name its class, as in {kind}:{min(wanted)}."
+        )
+    if kind == "hog":
+        return HogVoter(known[0], settings.labeling.teacher_size)
+    return MotionVoter(spec, known[0])
+
+
+def _names(settings: Settings, teachers: list[_Detector], ours: Collection[str]) -> dict[str, str]:
     """The model's name for each teacher's class that it has, by the teacher's in lower case."""
-    theirs = {name.casefold() for one in teachers for name in one.manifest.classes.values()}
+    theirs = {name.casefold() for one in teachers for name in one.classes.values()}
     names = {name.casefold(): name for name in ours}
     for entry in settings.class_map:
         source, target = (part.strip() for part in entry.split("="))
@@ -54,45 +140,3 @@ def _names(settings: Settings, teachers: list[Version], ours: Collection[str]) -
             raise SlapError(f"'class_map' names '{source}', which no teacher has.{hint}")
         (names[source.casefold()],) = resolve_classes([target], ours)
     return names
-
-
-def _teacher(
-    version: Version, names: dict[str, str], wanted: frozenset[str], settings: Settings
-) -> Predictor:
-    own = version.manifest.classes
-    classes = {n: names[name.casefold()] for n, name in own.items() if name.casefold() in names}
-    engine = load_engine(version, settings.model_copy(update={"int8": False}))
-    teacher = Predictor.of(version.manifest, engine, wanted & frozenset(classes.values()))
-    return replace(teacher, classes=classes, input_size=settings.labeling.teacher_size)
-
-
-class _Shelf:
-    """Converting a model takes longer than all the rest of a start, so the result is kept."""
-
-    def __init__(self, settings: Settings, folder: Path, zero: Version | None) -> None:
-        self._settings, self._folder, self._zero = settings, folder, zero
-        self._used: dict[Path, Version] = {}
-
-    def version(self, spec: str) -> Version:
-        size = self._settings.labeling.teacher_size
-        facts = repr((spec, size, fingerprint(spec), uses_openvino(self._settings)))
-        place = self._folder / hashlib.sha256(facts.encode()).hexdigest()[:12]
-        if place not in self._used:
-            place.mkdir(parents=True, exist_ok=True)
-            self._used[place] = self._open(ModelStore(place), spec, size)
-        return self._used[place]
-
-    def clear_unused(self) -> None:
-        for place in {*self._folder.iterdir()} - self._used.keys():
-            shutil.rmtree(place)
-
-    def _open(self, store: ModelStore, spec: str, size: int) -> Version:
-        store.sweep()
-        with suppress(VersionError):
-            return store.open(0)
-        if self._zero and self._zero.manifest.spec == spec and not self._zero.manifest.stretch_to:
-            return store.adopt(self._zero)
-        from slap_ros.models.making import write_pretrained
-
-        with store.draft() as draft:
-            return store.commit(write_pretrained(draft, spec, size, self._settings))

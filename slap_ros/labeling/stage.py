@@ -6,15 +6,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from slap_ros.boxes import Box, class_iou, pair_up, positives
+from slap_ros.boxes import Box, positives
 from slap_ros.config import Settings
 from slap_ros.forgetting import Doomed, Keeper
-from slap_ros.images import fit, grey, is_blank
+from slap_ros.images import fit, is_blank
 from slap_ros.labeling import motion
-from slap_ros.labeling.roster import load_teachers
+from slap_ros.labeling.linking import Linker
+from slap_ros.labeling.roster import load_committee
+from slap_ros.labeling.scene import TRAIL, Glimpse, Scene
 from slap_ros.labeling.selection import Candidate, Selector, merit
 from slap_ros.labeling.splits import Look, Place, Splitter, ViewMemory
-from slap_ros.labeling.teacher import Teachers
 from slap_ros.labeling.tracks import mend
 from slap_ros.messages import LabelledFrame, Labels, Sample, Velocity
 from slap_ros.models.store import Version
@@ -33,6 +34,9 @@ class _Stream:
     selector: Selector
     last: tuple[Sample, np.ndarray] | None = None  # with its image for optical flow
     last_held_out: int = -1
+    linker: Linker = field(default_factory=Linker)
+    trail: deque[Glimpse] = field(default_factory=lambda: deque(maxlen=TRAIL))
+    last_vote: tuple[float, list[Box]] | None = None
     labelled: deque[tuple[float, LabelledFrame]] = field(default_factory=lambda: deque(maxlen=3))
 
 
@@ -45,8 +49,7 @@ class LabelerStage:
         self.keeper = Keeper(
             workdir, workdir.pseudo_labeler, settings.privacy.keep_days, self._erase
         )
-        members = load_teachers(settings, workdir.pseudo_labeler / "teachers", zero)
-        self.teachers = Teachers(members, settings.labeling)
+        self.committee = load_committee(settings, workdir.pseudo_labeler / "teachers", zero)
         self._streams: dict[tuple[str, str, str], _Stream] = {}
         self._blind_run = 0
         self.counts: Counter[str] = Counter()
@@ -63,7 +66,7 @@ class LabelerStage:
             self._note_blind("blank")
             return []
         stream = self._stream(sample)
-        shades = grey(fit(image, 640))
+        shades = self._glimpse(stream, sample, image).shades
         look = Look.of(shades)
         place = self._splitter.place(sample, look)
         previous = stream.last[0].detections if stream.last else sample.detections
@@ -97,6 +100,14 @@ class LabelerStage:
             del self._streams[next(iter(self._streams))]
         return stream
 
+    def _glimpse(self, stream: _Stream, sample: Sample, image: np.ndarray) -> Glimpse:
+        glimpse = Glimpse.of(sample.time, image)
+        if stream.trail and sample.time < stream.trail[-1].time:
+            stream.trail.clear()
+        if self.committee.looks_back:
+            stream.trail.append(glimpse)
+        return glimpse
+
     def _velocity(
         self,
         stream: _Stream,
@@ -122,20 +133,19 @@ class LabelerStage:
         self._splitter.mark_labelled(pick.place, pick.look)
         if split == "held_out":
             stream.last_held_out = pick.place.view
-        boxes = self.teachers.label(decode_bytes(sample.jpeg))
+        image, trail = decode_bytes(sample.jpeg), tuple(stream.trail)
+        scene = Scene(image, sample.time, trail, stream.last_vote, split == "held_out")
+        boxes = self.committee.label(scene)
+        stream.last_vote = sample.time, boxes
         stream.selector.note(pick, boxes)
         if len(positives(boxes)) <= LEAST_SURE * len(boxes):
             self._note_blind("blind")
             return []
         self._blind_run = 0
         self.counts[split] += 1
+        linked, block = stream.linker.link(boxes, sample), pick.place.block
         labels = Labels(
-            sample.id,
-            split,
-            pick.place.block,
-            _on_tracks(boxes, sample),
-            pick.velocity,
-            sample.times,
+            sample.id, split, block, linked, pick.velocity, sample.times, sample.condition
         )
         frame = LabelledFrame(labels, sample.jpeg)
         stream.labelled.append((sample.time, frame))
@@ -163,12 +173,3 @@ class LabelerStage:
                 "The camera shows nothing" if why == "blank" else "The teachers are sure of nothing"
             )
             log.warning("%s in this scene, so nothing is learnt from it.", cause)
-
-
-def _on_tracks(labels: list[Box], sample: Sample) -> list[Box]:
-    """Give each label the track of the live detection that it overlaps."""
-    pairs = pair_up(class_iou(labels, sample.detections), least=0.5)
-    return [
-        replace(box, track=sample.detections[pairs[i]].track) if i in pairs else box
-        for i, box in enumerate(labels)
-    ]

@@ -34,7 +34,7 @@ def mend(before: list[Box], now: list[Box], after: list[Box], share: float) -> l
     for index in filled.values():
         kept[index] = replace(kept[index], ignore=False, origin="track")
     return kept + [
-        replace(box, ignore=True, votes=0, origin="track")
+        replace(box, ignore=True, votes=0, origin="track", backers=(), doubters=())
         for index, box in enumerate(gaps)
         if index not in filled
     ]

@@ -1,11 +1,12 @@
 """From an image to named boxes, through an engine."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 
 import cv2
 import numpy as np
 
+from slap_ros import head_shoulder
 from slap_ros.boxes import Box, iou
 from slap_ros.images import fitted, is_blank, resize
 from slap_ros.models.calibration import Corrections, corrected, shape_key
@@ -52,6 +53,23 @@ class Predictor:
 
     def decode(
         self, image: np.ndarray, boxes: np.ndarray, scores: np.ndarray, least: float = LOW_SCORE
+    ) -> list[Box]:
+        found = self._decode(image, boxes, scores, least)
+        derived = head_shoulder.NAME
+        if derived in self.wanted and (source := head_shoulder.source_in(self.classes.values())):
+            shifts = {source: self.score_shifts.get(derived, 0)}
+            people = replace(self, wanted=frozenset({source}), score_shifts=shifts)
+            found += map(head_shoulder.from_box, people._decode(image, boxes, scores, least))
+            found.sort(key=lambda box: -box.score)
+        return found
+
+    @property
+    def underived(self) -> "Predictor":
+        """It gives the network's own boxes, in place of any that are derived from them."""
+        return replace(self, wanted=head_shoulder.underlying(self.wanted, self.classes.values()))
+
+    def _decode(
+        self, image: np.ndarray, boxes: np.ndarray, scores: np.ndarray, least: float
     ) -> list[Box]:
         rows, numbers, score = self._beliefs(scores, least)
         xyxy = boxes[rows]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from slap_ros import SlapError
+from slap_ros import SlapError, head_shoulder
 from slap_ros.config import did_you_mean
 from slap_ros.models.store import FileRecord
 
@@ -38,9 +38,9 @@ def _build(spec: str, size: int, classes: dict[int, str] | None, pretrained: boo
 
         return HubDetector(name, size)
     if family == "torchvision":
-        from slap_ros.models.vision import load_vision
+        from slap_ros.models.vision import VisionDetector, load_model
 
-        return load_vision(name)
+        return VisionDetector(*load_model(name))
     if family == "ultralytics":
         from slap_ros.models.yolo import YoloDetector
 
@@ -75,8 +75,10 @@ def fingerprint(spec: str) -> str:
 
 
 def resolve_classes(wanted: Sequence[str], known: Iterable[str]) -> frozenset[str]:
-    """The model's own spelling of each wanted class. None wanted means all."""
+    """The model's own spelling of each wanted class. None wanted means all of its own."""
     spelling = {name.casefold(): name for name in known}
+    if wanted and head_shoulder.source_in(spelling):
+        spelling[head_shoulder.NAME] = head_shoulder.NAME
     for name in wanted:
         if name.casefold() not in spelling:
             hint = did_you_mean(name.casefold(), spelling)

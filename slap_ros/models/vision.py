@@ -37,14 +37,15 @@ class VisionDetector:
         return self._network.losses(images, targets, evidence)
 
 
-def load_vision(name: str) -> VisionDetector:
+def load_model(name: str) -> tuple[Any, list[str]]:
+    """torchvision's own model, and the name of each of its outputs."""
     architectures = torchvision.models.list_models(detection)
     if name in architectures:
         try:
             model = torchvision.models.get_model(name, weights="DEFAULT", progress=False)
         except OSError as error:
             raise SlapError(f"Cannot download torchvision:{name}: {error}") from error
-        return VisionDetector(model, _categories(name))
+        return model, _categories(name)
     if not Path(name).expanduser().exists():
         hint = did_you_mean(name, architectures)
         raise SlapError(f"torchvision:{name} is neither one of its detectors nor a file.{hint}")
@@ -64,7 +65,7 @@ def load_vision(name: str) -> VisionDetector:
             model.load_state_dict(weights)
         except RuntimeError:
             continue
-        return VisionDetector(model, names)
+        return model, names
     classes = f"the {len(own) - 1} classes in {listed}" if own else "COCO's classes"
     raise SlapError(
         f"{path} fits none of torchvision's detectors with {classes}. "

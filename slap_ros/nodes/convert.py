@@ -13,6 +13,7 @@ from slap_ros.boxes import Box
 from slap_ros.messages import (
     Batch,
     Feedback,
+    Finding,
     LabelledFrame,
     Labels,
     Origin,
@@ -45,7 +46,17 @@ def _boxes_out(boxes: list[Box]) -> list[Any]:
 
 def _boxes_in(boxes: list[Any]) -> list[Box]:
     return [
-        Box(b.name, _sane(*b.xyxy), _sane(b.score)[0], b.track, b.ignore, b.votes, b.origin)
+        Box(
+            b.name,
+            _sane(*b.xyxy),
+            _sane(b.score)[0],
+            b.track,
+            b.ignore,
+            b.votes,
+            b.origin,
+            tuple(b.backers),
+            tuple(b.doubters),
+        )
         for b in boxes
     ]
 
@@ -62,13 +73,14 @@ def sample_out(sample: Sample) -> Any:
         detections=_boxes_out(sample.detections),
         version=sample.version,
         captured=sample.captured,
+        condition=sample.condition,
     )
 
 
 def sample_in(m: Any) -> Sample:
     time, captured = _sane(m.time, m.captured)
     boxes = _boxes_in(m.detections)
-    return Sample(_id_in(m.id), time, m.jpeg.tobytes(), boxes, m.version, captured)
+    return Sample(_id_in(m.id), time, m.jpeg.tobytes(), boxes, m.version, captured, m.condition)
 
 
 def labels_out(frame: LabelledFrame) -> Any:
@@ -81,6 +93,7 @@ def labels_out(frame: LabelledFrame) -> Any:
         velocity=np.array(labels.velocity, np.float32),
         time=labels.times.stamp,
         captured=labels.times.captured,
+        condition=labels.condition,
         jpeg=byte_field(frame.jpeg),
     )
 
@@ -93,6 +106,7 @@ def labels_in(m: Any) -> LabelledFrame:
         _boxes_in(m.boxes),
         _sane(*m.velocity),
         Times(*_sane(m.time, m.captured)),
+        m.condition,
     )
     return LabelledFrame(labels, m.jpeg.tobytes())
 
@@ -106,6 +120,7 @@ def batch_out(batch: Batch) -> Any:
         labels=[msg.BoxList(boxes=_boxes_out(boxes)) for boxes in batch.boxes],
         remaining=batch.remaining,
         origins=[msg.Origin(**asdict(origin)) for origin in batch.origins],
+        audit=batch.audit,
     )
 
 
@@ -116,17 +131,22 @@ def batch_in(m: Any) -> Batch:
         raise MessageError("A batch's images, keys and labels do not match.")
     origins = [Origin(one.camera, *_sane(one.stamp, one.captured)) for one in m.origins]
     images = np.frombuffer(m.images, np.uint8).reshape(len(m.keys), m.height, m.width, 3)
-    return Batch(
-        list(m.keys), images, [_boxes_in(one.boxes) for one in m.labels], m.remaining, origins
-    )
+    boxes = [_boxes_in(one.boxes) for one in m.labels]
+    return Batch(list(m.keys), images, boxes, m.remaining, origins, m.audit)
 
 
 def feedback_out(feedback: Feedback) -> Any:
-    return msg.TrainingFeedback(keys=feedback.keys, losses=array("f", feedback.losses))
+    findings = [
+        msg.Finding(labels=_boxes_out(one.labels), false_alarms=_boxes_out(one.false_alarms))
+        for one in feedback.findings
+    ]
+    losses = array("f", feedback.losses)
+    return msg.TrainingFeedback(keys=feedback.keys, losses=losses, findings=findings)
 
 
 def feedback_in(m: Any) -> Feedback:
-    return Feedback(list(m.keys), list(m.losses))
+    findings = [Finding(_boxes_in(one.labels), _boxes_in(one.false_alarms)) for one in m.findings]
+    return Feedback(list(m.keys), list(m.losses), findings)
 
 
 def hypothesis_out(box: Box) -> Any:

@@ -12,6 +12,7 @@ from std_msgs.msg import Header, UInt32
 from vision_msgs.msg import LabelInfo, VisionClass, VisionInfo
 
 from slap_ros.detection.serving import ModelServer
+from slap_ros.head_shoulder import with_derived
 from slap_ros.models.store import VersionError
 from slap_ros.nodes.base import Mailbox, SlapNode, latched
 
@@ -91,7 +92,7 @@ class ModelLink:
         header = Header(stamp=self._node.get_clock().now().to_msg())
         classes = [
             VisionClass(class_id=number, class_name=name)
-            for number, name in manifest.classes.items()
+            for number, name in with_derived(manifest.classes).items()
             if name in serving.predictor.wanted
         ]
         threshold = server.settings.threshold

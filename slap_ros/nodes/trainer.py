@@ -85,7 +85,7 @@ class Trainer(LearnerNode):
                 self._feedback.publish(convert.feedback_out(Feedback([], [])))
             return False
         start = time.monotonic()
-        self._feedback.publish(convert.feedback_out(stage.step(convert.batch_in(batch))))
+        self._feedback.publish(convert.feedback_out(stage.take(convert.batch_in(batch))))
         self._report.note_step()
         if self._may_log():
             log.info("Step %d, loss %.2f.", stage.state.steps, stage.loss)

@@ -17,7 +17,9 @@ class LiveReport:
         self._shown: object = None
 
     def note_step(self) -> None:
-        self._losses.append((self._trainer.state.steps, self._trainer.loss))
+        steps = self._trainer.state.steps
+        if not self._losses or self._losses[-1][0] != steps:
+            self._losses.append((steps, self._trainer.loss))
 
     def update(self, doing: str) -> int:
         """Write the report, if there is anything new to tell. Returns the bytes written."""

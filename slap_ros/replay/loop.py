@@ -78,8 +78,8 @@ class Replay:
         self.augmenter.take_feedback(Feedback([], []))
         if not self.trainer.can_train or (batch := self.augmenter.next_batch()) is None:
             return False
-        self.augmenter.take_feedback(self.trainer.step(batch))
-        if math.isfinite(self.trainer.loss):
+        self.augmenter.take_feedback(self.trainer.take(batch))
+        if not batch.audit and math.isfinite(self.trainer.loss):
             self.on_step(batch)
         return True
 

@@ -13,6 +13,8 @@ from slap_ros import SlapError, coco, journal
 from slap_ros.augmentation.effects import CONDITIONS
 from slap_ros.boxes import Box, positives
 from slap_ros.frames import FrameStore
+from slap_ros.labeling.box_voter import BoxVoter
+from slap_ros.labeling.scene import Scene
 from slap_ros.messages import Labels, SampleId
 from slap_ros.models.predictor import Predictor
 from slap_ros.replay.loop import Replay
@@ -23,6 +25,7 @@ from slap_ros.spread import spread
 from slap_ros.training.agreement import agreement
 from slap_ros.training.exam import Examinee, ask, latest_blocks
 from slap_ros.training.records import decision_log
+from slap_ros.training.stage import TrainerStage
 from slap_ros.workdir import Workdir
 
 FRAMES = 8  # for the agreement per condition; each is run in 7 conditions by 2 models
@@ -92,7 +95,7 @@ def report_frames(replay: Replay, unseen: Source | None, learnt: list[range]) ->
     for frame in unseen:
         if frame.position in positions and (image := frame.image()) is not None:
             identity = SampleId("replay", frame.frame_id, unseen.path.name, frame.position)
-            boxes = replay.labeler.teachers.label(image)
+            boxes = replay.labeler.committee.label(Scene(image))
             shown.append((image, Labels(identity, "held_out", "", boxes)))
     return shown
 
@@ -121,17 +124,28 @@ def gather_metrics(
             }
             for condition in (conditions if shown else ())
         },
+        "rounds": _rounds(replay),
         "losses": progress.losses,
         "settings": replay.settings.flat(),
     }
     if truth:
-        teacher = replace(replay.labeler.teachers.members[0], wanted=zero.predictor.wanted)
-        models = {"version_0": zero.predictor, "serving": serving.predictor, "teacher": teacher}
+        models = {"version_0": zero.predictor, "serving": serving.predictor}
+        if isinstance(first := replay.labeler.committee.voters[0], BoxVoter):
+            models["teacher"] = replace(first.predictor, wanted=zero.predictor.wanted)
         metrics["true_ap"] = truth.score(models)
-    return {"summary": _summary(metrics, replay.trainer.waiting_for), **metrics}
+    return {"summary": _summary(metrics, replay.trainer), **metrics}
 
 
-def _summary(metrics: dict[str, Any], waiting_for: str) -> str:
+def _rounds(replay: Replay) -> dict[str, int]:
+    rounds, keys = replay.augmenter.rounds, replay.augmenter.memory.store.labels
+    mines = replay.settings.training.hard_negatives > 0
+    return {
+        "filtered": sum(len(rounds.rejected(key)) for key in keys),
+        "hard_negatives": len(rounds.hard_negatives()) * mines,
+    }
+
+
+def _summary(metrics: dict[str, Any], trainer: TrainerStage) -> str:
     counts = metrics["frames"]
     trained, held_out = counts.get("train", 0), counts.get("held_out", 0)
     lines = [
@@ -142,8 +156,13 @@ def _summary(metrics: dict[str, Any], waiting_for: str) -> str:
         lines.append(f"The teachers were sure of nothing in {blind} frames, which taught nothing.")
     if blank := counts.get("blank", 0):
         lines.append(f"{blank} frames were blank, and taught nothing.")
-    if waiting_for:
+    if waiting_for := trainer.waiting_for:
         lines.append(f"No candidate could be judged: the source gave too few {waiting_for}.")
+    if (last := trainer.store.numbers()[-1]) == trainer.state.candidates > trainer.best.version:
+        lines.append(
+            f"The student's last state, version {last}, is not the gate's choice. "
+            f"To use it all the same: slap models --use {last}"
+        )
     if metrics["serving_version"] and (clean := metrics["agreement"].get("clean")):
         before, after = clean["version_0"], clean["serving"]
         lines.append(f"Agreement with the teachers went from {before:.1f} to {after:.1f}.")

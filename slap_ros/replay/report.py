@@ -6,9 +6,10 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from slap_ros.boxes import Box
 from slap_ros.config import Settings
-from slap_ros.drawing import draw
-from slap_ros.images import fit, to_jpeg
+from slap_ros.drawing import draw, draw_votes
+from slap_ros.images import fit, shrink, to_jpeg
 from slap_ros.messages import Batch
 from slap_ros.models.predictor import Predictor
 from slap_ros.replay.metrics import Shown
@@ -17,6 +18,7 @@ from slap_ros.spread import spread
 from slap_ros.workdir import Workdir, write_atomically
 
 PAIRS = 3
+VOTES = 16  # labels listed for a frame
 FATES = {
     "samples": "Samples offered by the detector",
     "train": "Labelled for training",
@@ -36,6 +38,13 @@ def _uri(data: bytes, kind: str) -> str:
 
 def _photo(image: np.ndarray) -> str:
     return _uri(to_jpeg(image, 82), "jpeg")
+
+
+def _votes(image: np.ndarray, labels: list[Box]) -> dict[str, Any]:
+    listed = sorted(labels, key=lambda box: -box.score)[:VOTES]
+    voters = dict.fromkeys(name for box in listed for name in box.backers + box.doubters)
+    photo = _photo(draw_votes(*shrink(image, listed, 640)))
+    return {"photo": photo, "voters": list(voters), "labels": listed}
 
 
 def write_report(
@@ -60,6 +69,7 @@ def write_report(
             _photo(before_and_after(fit(image, 640), zero, serving, version, threshold))
             for image, _ in spread(shown, PAIRS)
         ],
+        votes=[_votes(image, labels.boxes) for image, labels in spread(shown, PAIRS)],
         sheet=[
             _photo(draw(image, boxes, captions=False))
             for batch in batches

@@ -13,7 +13,7 @@ MAX_SHAPES = 8  # a robot has few cameras; a folder of stills has too many shape
 
 class Calibrator:
     def __init__(self, pretrained: Predictor, settled: Corrections) -> None:
-        self._pretrained = pretrained
+        self._pretrained = pretrained.underived
         self.corrections = dict(settled)
         self._pairs: dict[str, list[np.ndarray]] = {}  # per frame, K x 8: found, then wanted
 

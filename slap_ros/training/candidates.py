@@ -28,6 +28,7 @@ from slap_ros.training.gate import Gate, Verdict
 log = logging.getLogger(__name__)
 
 CALIBRATION_FRAMES = 8
+REFUSED = "refused: "
 
 
 def _inputs(frames: Sequence[np.ndarray], predictor: Predictor) -> list[np.ndarray]:
@@ -83,9 +84,16 @@ class Candidates:
         return verdict
 
     def offer(
-        self, network: nn.Module, manifest: Manifest, frames: Sequence[np.ndarray]
+        self,
+        network: nn.Module,
+        manifest: Manifest,
+        frames: Sequence[np.ndarray],
+        keep: bool = False,
     ) -> Verdict:
-        """Store the network as a version, and make it the best, if the gate accepts it."""
+        """Store the network as a version, and make it the best, if the gate accepts it.
+
+        With `keep`, it is stored even if it is refused.
+        """
         fewer = len(manifest.classes) < len(self._zero.manifest.classes)
         manifest = manifest.model_copy(update={"fewer_classes": fewer})
         # A copy of the model is treated as version 0 was, so that its gain is its own.
@@ -101,13 +109,16 @@ class Candidates:
                 draft = Version(folder, draft.manifest.model_copy(update={"score_shifts": shifts}))
                 candidate = candidate.shifted(shifts)
             verdict = self._gate.judge(candidate, self.best, self.zero)
-            if verdict.outcome == "accepted":  # the weights are large, so only now are they written
-                (folder / WEIGHTS).write_bytes(weights_of(network))
-                record = manifest.record | {"reason": verdict.reason, "classes": verdict.classes}
+            accepted = verdict.outcome == "accepted"
+            if accepted or (keep and not verdict.diverged):
+                (folder / WEIGHTS).write_bytes(weights_of(network))  # large, so only now
+                reason = verdict.reason if accepted else f"{REFUSED}{verdict.reason}"
+                record = manifest.record | {"reason": reason, "classes": verdict.classes}
                 draft = Version.listing(
                     folder, draft.manifest.model_copy(update={"record": record})
                 )
                 self._store.commit(draft)
+            if accepted:
                 self.best = candidate
             self.last_made = draft.manifest
         return verdict
@@ -123,7 +134,9 @@ class Candidates:
     def _last_good(self, best: int) -> Examinee:
         for number in reversed([n for n in self._store.numbers() if 0 < n <= best]):
             try:
-                return self._examinee(self._store.open(number))
+                version = self._store.open(number)
+                if not version.manifest.record.get("reason", "").startswith(REFUSED):
+                    return self._examinee(version)
             except VersionError as error:
                 log.warning("%s Falling back.", error)
         return self.zero

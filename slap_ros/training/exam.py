@@ -104,8 +104,9 @@ class Examinee:
         predictor = self.predictor
         boxes, scores = predictor.run(image)
         levels = np.stack([scores.max(0), np.median(scores, 0)], 1)
+        own = predictor.underived.wanted
         return Answer(
             mark(predictor.decode(image, boxes, scores), respell(labels, predictor.wanted)),
-            {n: levels[i] for i, n in predictor.classes.items() if n in predictor.wanted},
+            {n: levels[i] for i, n in predictor.classes.items() if n in own},
             bool(np.isfinite(boxes).all() and np.isfinite(scores).all()),
         )

@@ -14,11 +14,13 @@ from slap_ros.config import Settings
 from slap_ros.forgetting import Doomed, Keeper
 from slap_ros.frames import FrameStore
 from slap_ros.messages import Batch, Feedback, LabelledFrame
+from slap_ros.models.predictor import Predictor
 from slap_ros.models.store import Manifest, ModelStore, Version, VersionError
 from slap_ros.models.versions import version_zero, wanted_of
 from slap_ros.photos import erase_photos
 from slap_ros.sources.labelled import read_labelled_for
 from slap_ros.training import provenance
+from slap_ros.training.audit import audit
 from slap_ros.training.calibrator import FRAMES, Calibrator
 from slap_ros.training.candidates import Candidates
 from slap_ros.training.exam import Examinee
@@ -89,6 +91,9 @@ class TrainerStage:
     def can_train(self) -> bool:
         return len(self._recent.labels) >= FIRST_FRAMES
 
+    def take(self, batch: Batch) -> Feedback:
+        return self._audit(batch) if batch.audit else self.step(batch)
+
     def step(self, batch: Batch) -> Feedback:
         self._calibrate()
         if self._student_steps % RETENTION_STEPS == 0 and (frames := self._recent_images()):
@@ -113,7 +118,7 @@ class TrainerStage:
         verdict = self._recheck()
         if not verdict and self.can_train:
             verdict = self._quantize_zero() or (
-                self._judge() if self._candidate_due(final) else None
+                self._judge(final) if self._candidate_due(final) else None
             )
         if verdict:
             log.info("%s", verdict)
@@ -141,6 +146,11 @@ class TrainerStage:
         self._save()
         self._claim.release()
 
+    def _audit(self, batch: Batch) -> Feedback:
+        student = Predictor.of(self._manifest(), self.student.look, self.student.learns)
+        pairs = zip(batch.images, batch.boxes, strict=True)
+        return Feedback(batch.keys, [], [audit(student, *pair) for pair in pairs])
+
     def _record(self, verdict: Verdict) -> None:
         entry: dict[str, Any] = {"ros_time": self._ros_time(), "step": self.state.steps}
         entry |= asdict(verdict) | {"settings": self._settings.changes()}
@@ -167,11 +177,20 @@ class TrainerStage:
         # it could hardly beat one from just before by a clear margin.
         return self._unjudged >= (every if self.steps_to_go >= every else 2 * every)
 
-    def _judge(self) -> Verdict:
+    def _judge(self, final: bool) -> Verdict:
         self._unjudged = 0
         self.state.candidates += 1
         self._save()
-        manifest = Manifest(
+        # A small student may be all that a board can run, so its last state is there to be pinned.
+        keep = final and not self._is_copy
+        network = self.student.average
+        verdict = self.versions.offer(network, self._manifest(), self._recent_images(), keep)
+        if not verdict.diverged:
+            self._lineage.keep(network)
+        return verdict
+
+    def _manifest(self) -> Manifest:
+        return Manifest(
             version=self.state.candidates,
             spec=self._settings.student_spec,
             input_size=self._settings.input_size,
@@ -180,10 +199,6 @@ class TrainerStage:
             record={"trained_on": [stretch.for_record() for stretch in self.state.trained_on]},
             **self.student.traits,
         ).model_copy(update={"max_overlap": MAX_OVERLAP})
-        verdict = self.versions.offer(self.student.average, manifest, self._recent_images())
-        if not verdict.diverged:
-            self._lineage.keep(self.student.average)
-        return verdict
 
     def _quantize_zero(self) -> Verdict | None:
         if self.state.int8_judged or not self.versions.can_quantize_zero:

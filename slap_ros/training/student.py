@@ -11,6 +11,7 @@ from slap_ros.augmentation.effects import to_batch
 from slap_ros.augmentation.geometry import random_view
 from slap_ros.boxes import Box, corners, positives
 from slap_ros.config import Settings
+from slap_ros.head_shoulder import underlying
 from slap_ros.images import fitted
 from slap_ros.messages import Batch
 from slap_ros.models.calibration import Corrections, corrected, shape_key
@@ -53,8 +54,9 @@ class Student:
         self._device = pick_device(settings)
         self._mixed = _mixes_precision(settings.training.precision, torch.device(self._device))
         self.traits = traits(detector)
-        wanted = resolve_classes(settings.classes, detector.classes.values())
-        self._ids = {name: number for number, name in detector.classes.items() if name in wanted}
+        own = detector.classes.values()
+        self.learns = underlying(resolve_classes(settings.classes, own), own)
+        self._ids = {name: n for n, name in detector.classes.items() if name in self.learns}
         self._seen: set[int] = set()
 
         network = detector.network.eval()
@@ -103,6 +105,12 @@ class Student:
         if losses.isfinite().all():
             self._descend(torch.autograd.grad(losses.sum(), self._weights, materialize_grads=True))
         return losses.tolist()
+
+    @torch.no_grad()
+    def look(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The running average as an engine."""
+        boxes, scores = self.average(to_batch([image], self._device))
+        return boxes[0].cpu().numpy(), scores[0].cpu().numpy()
 
     @torch.no_grad()
     def _descend(self, gradients: Sequence[Tensor]) -> None:

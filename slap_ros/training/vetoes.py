@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from slap_ros import head_shoulder
 from slap_ros.config import Settings
 from slap_ros.training.agreement import Marks
 from slap_ros.training.exam import Examinee, Question
@@ -42,7 +43,7 @@ def _silenced(candidate: Examinee, rival: Examinee, questions: Sequence[Question
     # A class that the scene never shows has no labels to miss, but its faint scores still show
     # whether the network can say its name at all. Unlearning a false alarm lowers only the highest
     # of them, and learning the background only the usual ones, so both must have fallen.
-    names = sorted(candidate.predictor.wanted & rival.predictor.wanted)
+    names = sorted(candidate.predictor.underived.wanted & rival.predictor.underived.wanted)
 
     def levels(model: Examinee) -> np.ndarray:
         each = [[model.answer(question).levels[name] for name in names] for question in questions]
@@ -59,6 +60,8 @@ def _silenced(candidate: Examinee, rival: Examinee, questions: Sequence[Question
 
 def protected_names(model: Examinee, settings: Settings) -> list[str]:
     listed = {name.casefold() for name in settings.protected_classes}
+    if head_shoulder.SOURCE in listed:
+        listed.add(head_shoulder.NAME)
     return sorted(name for name in model.predictor.wanted if name.casefold() in listed)
 
 

@@ -1,0 +1,30 @@
+"""The teachers as one labeller."""
+
+from dataclasses import dataclass
+
+from slap_ros.boxes import Box
+from slap_ros.labeling.ballots import Ballot, Voter, tally
+from slap_ros.labeling.box_voter import BoxVoter
+from slap_ros.labeling.scene import Scene
+
+
+@dataclass(frozen=True)
+class Committee:
+    voters: list[Voter]  # detectors first, as the others pass judgement on their boxes
+    quorum: int = 0
+    heads_from: str | None = None  # the class that head-shoulder labels are derived from
+
+    @property
+    def looks_back(self) -> bool:
+        """Whether a voter may want the frames before the one that it votes on."""
+        return not all(isinstance(voter, BoxVoter) for voter in self.voters)
+
+    def label(self, scene: Scene) -> list[Box]:
+        return tally(self.poll(scene), self.quorum, self.heads_from)
+
+    def poll(self, scene: Scene) -> list[Ballot]:
+        ballots: list[Ballot] = []
+        for voter in self.voters:
+            if ballot := voter.vote(scene, tally(ballots, self.quorum)):
+                ballots.append(ballot)
+        return ballots

@@ -1,0 +1,67 @@
+"""Tracks of labels, along which a person's answer spreads. In doubt, a new track begins."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from slap_ros.boxes import IN_PLACE, Box, class_iou, pair_up
+from slap_ros.messages import Sample
+
+REMEMBERED = 5  # labelled frames for which a track that is not seen lasts
+SETTLED = 2  # times in place, after which a track is not given to something that passes by
+FOLLOWED = 2.5  # seconds for which the live detector's track is believed
+MOST_GROWTH = 1.8  # of a box's area, from one labelled frame to the next
+
+
+@dataclass
+class _Track:
+    box: Box
+    live: int  # the live detector's track
+    time: float
+    in_place: int = 0
+    misses: int = 0
+
+
+class Linker:
+    """For one camera."""
+
+    def __init__(self) -> None:
+        self._tracks: list[_Track] = []
+
+    def link(self, labels: list[Box], sample: Sample) -> list[Box]:
+        """A label goes on with a track that was in its place, or that the detector followed."""
+        seen = pair_up(class_iou(labels, sample.detections), least=0.5)
+        live = [sample.detections[seen[i]].track if i in seen else 0 for i in range(len(labels))]
+        overlap = class_iou(labels, [track.box for track in self._tracks])
+        followed = [
+            [_follows(track, box, number, sample.time) for track in self._tracks]
+            for box, number in zip(labels, live, strict=True)
+        ]
+        stays = overlap >= IN_PLACE
+        pairs = pair_up(overlap * stays + np.reshape(followed, overlap.shape) / 2, least=0.5)
+
+        tracks = []
+        for index, box in enumerate(labels):
+            # Unique in the stream, even across a restart of this stage.
+            number, in_place = sample.id.sequence % 2**43 * 1000 + index % 1000, 0
+            if index in pairs:
+                old = self._tracks[pairs[index]]
+                number, in_place = old.box.track, (old.in_place + 1) * stays[index, pairs[index]]
+            tracks.append(_Track(replace(box, track=number), live[index], sample.time, in_place))
+        unseen = [
+            replace(track, misses=track.misses + 1)
+            for index, track in enumerate(self._tracks)
+            if index not in pairs.values() and track.misses < REMEMBERED * bool(track.in_place)
+        ]
+        self._tracks = tracks + unseen
+        return [track.box for track in tracks]
+
+
+def _follows(track: _Track, box: Box, live: int, time: float) -> bool:
+    return (
+        0 < live == track.live
+        and box.name == track.box.name
+        and track.in_place < SETTLED
+        and 0 < time - track.time <= FOLLOWED
+        and track.box.area / MOST_GROWTH < box.area < track.box.area * MOST_GROWTH
+    )

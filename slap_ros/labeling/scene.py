@@ -1,0 +1,65 @@
+"""A frame that is to be labelled, with what its camera showed just before."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from slap_ros.boxes import Box
+from slap_ros.images import fit, grey
+
+GLIMPSE_SIZE = 640
+TRAIL = 24  # glimpses that a stream keeps
+LEAST_TRAIL = 8  # that make a background
+CHANGE = 18  # grey levels from the background, at which a pixel is foreground
+MOST_CHANGED = 0.15  # share of the picture; with more, the camera has moved or the light changed
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """A sample in small grey."""
+
+    time: float
+    shades: np.ndarray
+
+    @classmethod
+    def of(cls, time: float, image: np.ndarray) -> "Glimpse":
+        return cls(time, grey(fit(image, GLIMPSE_SIZE)))
+
+
+@dataclass(frozen=True)
+class Scene:
+    image: np.ndarray
+    time: float = 0.0
+    trail: Sequence[Glimpse] = ()  # the camera's latest samples, oldest first
+    last_labelled: tuple[float, list[Box]] | None = None  # its time, and its labels
+    is_held_out: bool = False
+
+    @cached_property
+    def shades(self) -> np.ndarray:
+        return Glimpse.of(self.time, self.image).shades
+
+    @property
+    def scale(self) -> float:
+        """Pixels of a glimpse for each of the image."""
+        return self.shades.shape[1] / self.image.shape[1]
+
+    @cached_property
+    def glimpses(self) -> list[Glimpse]:
+        return [one for one in self.trail if one.shades.shape == self.shades.shape]
+
+    @cached_property
+    def difference(self) -> np.ndarray | None:
+        """How far each pixel of the glimpse is from the background, if the camera stands still."""
+        if len(self.glimpses) < LEAST_TRAIL:
+            return None
+        stack = np.stack([one.shades for one in self.glimpses[::-2]])
+        difference = cv2.absdiff(self.shades, np.median(stack, 0).astype(np.uint8))
+        return difference if (difference > CHANGE).mean() < MOST_CHANGED else None
+
+    def touches_edge(self, box: Box) -> bool:
+        height, width = self.image.shape[:2]
+        x0, y0, x1, y1 = box.xyxy
+        return min(x0, y0, width - x1, height - y1) < 0.005 * width

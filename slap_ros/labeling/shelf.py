@@ -1,0 +1,42 @@
+"""Teachers, ready to run. Converting a model takes longer than all the rest of a start."""
+
+import hashlib
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from slap_ros.config import Settings
+from slap_ros.models.devices import uses_openvino
+from slap_ros.models.registry import fingerprint
+from slap_ros.models.store import ModelStore, Version, VersionError
+
+
+class Shelf:
+    def __init__(self, settings: Settings, folder: Path, zero: Version | None) -> None:
+        """`zero` is version 0 in another store, which saves making the same model again."""
+        self._settings, self._folder, self._zero = settings, folder, zero
+        self._used: dict[str, tuple[Path, Version]] = {}
+
+    def version(self, spec: str) -> Version:
+        if spec not in self._used:
+            size = self._settings.labeling.teacher_size
+            facts = repr((spec, size, fingerprint(spec), uses_openvino(self._settings)))
+            place = self._folder / hashlib.sha256(facts.encode()).hexdigest()[:12]
+            place.mkdir(parents=True, exist_ok=True)
+            self._used[spec] = place, self._open(ModelStore(place), spec, size)
+        return self._used[spec][1]
+
+    def clear_unused(self) -> None:
+        for place in {*self._folder.iterdir()} - {place for place, _ in self._used.values()}:
+            shutil.rmtree(place)
+
+    def _open(self, store: ModelStore, spec: str, size: int) -> Version:
+        store.sweep()
+        with suppress(VersionError):
+            return store.open(0)
+        if self._zero and self._zero.manifest.spec == spec and not self._zero.manifest.stretch_to:
+            return store.adopt(self._zero)
+        from slap_ros.models.making import write_pretrained
+
+        with store.draft() as draft:
+            return store.commit(write_pretrained(draft, spec, size, self._settings))
