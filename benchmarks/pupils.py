@@ -28,7 +28,7 @@ from slap_ros.training.student import Student
 from slap_ros.workdir import Workdir
 
 SIZES = ("fcn4", "fcn4-wide", "fcn12", "resnet18")
-STEPS = 1000
+STEPS = 600
 VOTE = "model alone"
 ALARMS = (0.1, 0.2, 0.5, 1.0)  # false positives per frame
 WRONG = 0.15
@@ -118,7 +118,7 @@ def _spoilt(box: Box, others: list[Box], size: tuple[int, int], rng: np.random.G
 def filtering(bench: Bench, clip: str, size: str) -> dict[str, list[int]]:
     """How many of the wrong, and of the right, positives were filtered, and of how many."""
     frames, true = known_labels(bench, clip, "learn", VOTE), truth(bench.data, clip)
-    shape = next(iter(open_clip(bench.data, clip, slice(1)))).decode().shape[1::-1]
+    (shape,) = (frame.decode().shape[1::-1] for frame in open_clip(bench.data, clip, slice(1)))
     rng = np.random.default_rng(0)
     for at, boxes in frames.items():
         for index, box in enumerate(boxes):

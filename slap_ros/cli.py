@@ -16,14 +16,18 @@ def _launch(args: argparse.Namespace) -> int:
     return launch(args.arguments)
 
 
-def _replay(args: argparse.Namespace) -> None:
-    from slap_ros.config_input import parse_assignments, parse_frames, read_config
-    from slap_ros.replay.run import Request, run_replay
+def _values(args: argparse.Namespace) -> dict[str, object]:
+    from slap_ros.config_input import parse_assignments, read_config
 
     values = (read_config(args.config) if args.config else {}) | parse_assignments(args.set)
-    if args.seed is not None:
-        values["seed"] = args.seed
-    frames = parse_frames(args.frames)
+    return values if args.seed is None else values | {"seed": args.seed}
+
+
+def _replay(args: argparse.Namespace) -> None:
+    from slap_ros.config_input import parse_frames
+    from slap_ros.replay.run import Request, run_replay
+
+    values, frames = _values(args), parse_frames(args.frames)
     request = Request(args.sources, args.topic, frames, args.eval_source, args.labels)
     print(run_replay(request, args.workdir, values, args.resume))
 
@@ -75,6 +79,19 @@ def _forget(args: argparse.Namespace) -> None:
     print(forget(Workdir(args.workdir).require(), args.between))
 
 
+def _conditions(args: argparse.Namespace) -> None:
+    from slap_ros.config import build_settings
+    from slap_ros.config_input import parse_frames
+    from slap_ros.sources.opening import open_cameras
+    from slap_ros.workdir import Workdir
+
+    settings = build_settings(_values(args) | {"conditions.examples": str(args.examples)})
+    sources = open_cameras(args.sources, args.topic, parse_frames(args.frames))
+    from slap_ros.conditions.offline import classify
+
+    print(classify(sources, settings, Workdir(args.workdir), args.output))
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="slap", description="An object detector that gets better from its own camera."
@@ -86,11 +103,14 @@ def build_parser() -> argparse.ArgumentParser:
     stored.add_argument(
         "--workdir", type=Path, required=True, metavar="DIR", help="the work folder"
     )
-    reading = argparse.ArgumentParser(add_help=False)
+    sliced = argparse.ArgumentParser(add_help=False)
+    sliced.add_argument("--frames", default="", metavar="A:B", help="a Python slice of each source")
+    reading = argparse.ArgumentParser(add_help=False, parents=[sliced])
     reading.add_argument("--topic", default="", help="the image topic, in a bag that has several")
-    reading.add_argument(
-        "--frames", default="", metavar="A:B", help="a Python slice of each source"
-    )
+    tuned = argparse.ArgumentParser(add_help=False)
+    tuned.add_argument("--config", type=Path, metavar="YAML", help="a file of settings")
+    tuned.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
+    tuned.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same result")
 
     launch = commands.add_parser(
         "launch",
@@ -104,14 +124,13 @@ def build_parser() -> argparse.ArgumentParser:
     launch.set_defaults(run=_launch)
 
     replay = commands.add_parser(
-        "replay", parents=[stored, reading], help="learn from recordings, with no ROS, and report"
+        "replay",
+        parents=[stored, reading, tuned],
+        help="learn from recordings, with no ROS, and report",
     )
     replay.add_argument(
         "sources", nargs="+", type=Path, metavar="SOURCE", help="bag, video or folder"
     )
-    replay.add_argument("--config", type=Path, metavar="YAML", help="a file of settings")
-    replay.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
-    replay.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same result")
     replay.add_argument("--resume", action="store_true", help="go on from the run in the folder")
     replay.add_argument("--eval-source", type=Path, metavar="SOURCE", help="report on these frames")
     replay.add_argument(
@@ -155,6 +174,21 @@ def build_parser() -> argparse.ArgumentParser:
         "--between", nargs=2, metavar=("A", "B"), help="only these: UTC times, or ROS times"
     )
     forget.set_defaults(run=_forget)
+
+    conditions = commands.add_parser(
+        "conditions", parents=[stored, sliced, tuned], help="tell the road or weather in recordings"
+    )
+    conditions.add_argument(
+        "sources", nargs="+", type=Path, metavar="SOURCE", help="one for each camera, or one bag"
+    )
+    conditions.add_argument(
+        "--examples", type=Path, required=True, metavar="DIR", help="a folder for each condition"
+    )
+    conditions.add_argument(
+        "--topic", action="append", default=[], help="a bag's image topic; once for each camera"
+    )
+    conditions.add_argument("--output", type=Path, required=True, metavar="RESULTS.json")
+    conditions.set_defaults(run=_conditions)
     return parser
 
 

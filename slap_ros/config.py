@@ -99,6 +99,17 @@ class Gate(Section):
     max_megabytes: int = setting(200, "Most disk space for held-out frames.", 1, 100_000)
 
 
+class Conditions(Section):
+    examples: str = setting("", "A folder with a folder of a few images for each condition.")
+    model: str = setting("facebook/dinov2-small", "The frozen DINOv2: a hub name or a folder.")
+    method: Literal["supervised", "cotraining", "meta"] = setting(
+        "cotraining", "How the cameras teach each other. `supervised`: they do not."
+    )
+    max_gap: float = setting(1.0, "Most seconds between the two images of a pair.", 0.001, 150)
+    period: float = setting(2.0, "Seconds between answers.", 0.05, 3600)
+    max_pairs: int = setting(2000, "Most unlabelled pairs that are remembered.", 20, 20_000)
+
+
 class Privacy(Section):
     keep_days: float = setting(7.0, "Days after which a stored frame is deleted.", 1e-5, 36_500)
     storage: Literal["disk", "memory"] = setting(
@@ -161,6 +172,7 @@ class Settings(Section):
     augmentation: Augmentation = Augmentation()
     training: Training = Training()
     gate: Gate = Gate()
+    conditions: Conditions = Conditions()
     privacy: Privacy = Privacy()
     budget: Budget = Budget()
 
@@ -189,6 +201,7 @@ LEAN_DEFAULTS = {
     "training.views_per_frame": 120,
     "training.learning_rate": 4e-3,
     "training.average": 0.98,
+    "training.hard_negatives": 0.25,
     "gate.every_steps": 300,
 }
 

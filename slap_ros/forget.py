@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from slap_ros import SlapError
+from slap_ros.conditions.pairs import erase_stored_pairs
 from slap_ros.forgetting import Doomed, Keeper, Request
 from slap_ros.frames import FrameStore, stored_frames
 from slap_ros.labeling.splits import ViewMemory
@@ -56,7 +57,8 @@ def expire(workdir: Workdir, keep_days: float) -> None:
 
 
 def _stages(workdir: Workdir) -> list[Path]:
-    return [s for s in (workdir.pseudo_labeler, workdir.augmenter, workdir.trainer) if s.exists()]
+    every = workdir.pseudo_labeler, workdir.augmenter, workdir.trainer, workdir.condition_monitor
+    return [stage for stage in every if stage.exists()]
 
 
 @contextmanager
@@ -64,6 +66,8 @@ def _standing_in(workdir: Workdir, stage: Path, keep_days: float) -> Iterator[Ke
     def erase(doomed: Doomed) -> int:
         if stage == workdir.pseudo_labeler:
             return ViewMemory(stage).erase(doomed)
+        if stage == workdir.condition_monitor:
+            return erase_stored_pairs(stage, doomed)
         folders = workdir.training_frames, workdir.held_out_frames, workdir.calibration_frames
         stores = [FrameStore(one, math.inf, math.inf) for one in folders if one.parent == stage]
         count = sum(store.erase(doomed) for store in stores)

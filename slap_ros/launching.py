@@ -34,6 +34,12 @@ ARGUMENTS = {
     "camera_info": Argument(
         "", "Each colour camera's CameraInfo. Default: the one beside `image`."
     ),
+    "conditions": Argument(
+        "", "A folder with a folder of example images for each road or weather condition."
+    ),
+    "condition_images": Argument(
+        "", "One or two image topics for the conditions. Default: the first two of `image`."
+    ),
     "source": Argument("", "A bag, video or image folder to play in place of a camera."),
     "topic": Argument("", "The image topic to read from a bag that has several."),
     "frames": Argument("", "The frames of the source to play, as a Python slice A:B."),
@@ -57,16 +63,18 @@ ARGUMENTS = {
 class NodeKind:
     side: Literal["robot", "learner"]
     essential: bool = False  # if it cannot start, there is no point in the others
+    idle: bool = False  # it gets only the processor time that detection leaves
 
 
 NODES = {
     "detector": NodeKind("robot", essential=True),
     "visualizer": NodeKind("robot"),
     "localizer": NodeKind("robot"),
+    "condition_monitor": NodeKind("robot", idle=True),
     "player": NodeKind("robot", essential=True),
-    "pseudo_labeler": NodeKind("learner"),
-    "augmenter": NodeKind("learner"),
-    "trainer": NodeKind("learner"),
+    "pseudo_labeler": NodeKind("learner", idle=True),
+    "augmenter": NodeKind("learner", idle=True),
+    "trainer": NodeKind("learner", idle=True),
 }
 
 
@@ -75,6 +83,7 @@ PLACE_PARAMETERS = {
     **{
         name: ARGUMENTS[name] for name in ("workdir", "config", "source", "topic", "frames", "loop")
     },
+    "condition_images": ARGUMENTS["condition_images"],
     "cameras": Argument("", "The names of several cameras, with commas. Each prefixes its topics."),
 }
 # What the robots of a fleet share with their learner.
@@ -127,6 +136,13 @@ def make_plan(given: Mapping[str, str]) -> Plan:
 
     shared = chosen("workdir", "config", "model", "student", "device", "learn", "promote")
     shared |= chosen("use_sim_time") | ({"cameras": ",".join(cameras)} if cameras else {})
+    if values["conditions"]:
+        shared["conditions.examples"] = values["conditions"]
+    if len(topics := values["condition_images"].split(",")) > 2:
+        raise SlapError("Argument 'condition_images' takes one topic or two.")
+    for topic in filter(None, map(str.strip, topics)):
+        _ros_name("condition_images", topic)
+    shared |= chosen("condition_images")
     if values["role"] != "all":  # then neither side has to make room for the other
         shared |= {"cpu_share": 1.0, "training.gpu_share": 1.0}
     if values["role"] == "learner":
@@ -137,6 +153,7 @@ def make_plan(given: Mapping[str, str]) -> Plan:
         if values["role"] in ("all", kind.side)
         and (name != "player" or values["source"])
         and (name != "localizer" or values["depth"])
+        and (name != "condition_monitor" or values["conditions"] or values["config"])
         and (kind.side != "learner" or values["learn"] != "false")
     }
     if not nodes:

@@ -1,6 +1,7 @@
 """What the stages tell each other. They share nothing else, so any can run on another host."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -36,6 +37,11 @@ class Times:
     stamp: float | None = None  # the stream's clock
     captured: float | None = None  # UTC, by the robot's clock
     stored: float | None = field(default=None, compare=False)  # UTC, by the learner's
+
+
+def named_condition(chances: Mapping[str, float]) -> str:
+    """The condition that is likelier than all the others together, or ""."""
+    return next((name for name, chance in chances.items() if chance > 0.5), "")
 
 
 @dataclass(frozen=True)

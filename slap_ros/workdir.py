@@ -69,6 +69,7 @@ class Workdir:
         self.pseudo_labeler = self.root / "pseudo_labeler"
         self.augmenter = self.root / "augmenter"
         self.trainer = self.root / "trainer"
+        self.condition_monitor = self.root / "condition_monitor"
         self.training_frames = self.augmenter / "frames"
         self.held_out_frames = self.trainer / "held_out"
         self.calibration_frames = self.trainer / "calibration"

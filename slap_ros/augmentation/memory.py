@@ -13,6 +13,7 @@ from slap_ros.images import shrink
 from slap_ros.messages import Labels
 
 DECODED_BYTES = 100e6
+MOST_RARITY = 4  # times as often as others that a frame of a rare condition is drawn
 
 
 class ReplayMemory:
@@ -31,8 +32,13 @@ class ReplayMemory:
             folder, settings.max_frames, settings.max_megabytes, self._victim, in_memory
         )
 
+    @property
+    def conditions(self) -> Counter[str]:
+        """The number of frames in each road or weather condition, where that is known."""
+        return Counter(one.condition for one in self.store.labels.values() if one.condition)
+
     def draw(self) -> str:
-        """Frames that were used least, and that the student got most wrong, are likeliest."""
+        """The likeliest are the least used, the most often wrong, and those of a rare condition."""
         keys = list(self.store.labels)
         self._losses = {key: self._losses[key] for key in keys if key in self._losses}
         self._drop_stale()
@@ -40,8 +46,11 @@ class ReplayMemory:
         usual = float(np.median(list(self._losses.values()) or [1.0])) + 1e-6
         # Capped, because the very highest losses are often wrong labels.
         hardness = np.clip([self._losses.get(key, usual) / usual for key in keys], 0.5, 2)
-        uses = np.array([self._uses[key] for key in keys])
-        weights = hardness / (1 + uses - uses.min()) ** 2
+        seen = self.conditions
+        counts = np.array([seen[self.store.labels[key].condition] or np.inf for key in keys])
+        rarity = np.sqrt(max(seen.values(), default=1) / counts).clip(1, MOST_RARITY)
+        uses = np.array([self._uses[key] for key in keys]) / rarity
+        weights = hardness * rarity / (1 + uses - uses.min()) ** 2
         key = keys[self._rng.choice(len(keys), p=weights / weights.sum())]
         self._uses[key] += 1
         return key
@@ -75,9 +84,12 @@ class ReplayMemory:
 
     def _victim(self, labels: dict[str, Labels]) -> str:
         """Of a few older frames, the one whose classes are commonest: old scenes thin out slowly,
-        and the only frames of a rare class stay."""
-        names = {key: {box.name for box in positives(one.boxes)} for key, one in labels.items()}
+        and the only frames of a rare class or condition stay."""
+        names = {
+            key: {*(box.name for box in positives(one.boxes)), f"in {one.condition}"}
+            for key, one in labels.items()
+        }
         frames_with = Counter(name for found in names.values() for name in found)
         older = list(labels)[: max(1, len(labels) * 3 // 4)]
         few = [older[index] for index in self._rng.permutation(len(older))[:8]]
-        return max(few, key=lambda key: min((frames_with[n] for n in names[key]), default=np.inf))
+        return max(few, key=lambda key: min(frames_with[name] for name in names[key]))

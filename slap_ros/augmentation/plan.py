@@ -1,9 +1,12 @@
 """Which effect an image gets, and how strong."""
 
 import math
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from slap_ros.augmentation.effects import CONDITIONS, LONGEST_BLUR
 from slap_ros.config import Settings
@@ -11,6 +14,12 @@ from slap_ros.messages import Velocity
 
 # In the order of CONDITIONS. Pretrained detectors already cope with rain and noise.
 SHARES = (0.27, 0.2, 0.06, 0.22, 0.2, 0.05)
+_STANDS_FOR = {
+    "lighting": ("night", "dark", "dusk", "dawn", "glare"),
+    "rain": ("rain", "wet", "drizzl", "storm"),
+    "snow": ("snow", "slush", "sleet"),
+    "fog": ("fog", "mist", "haz", "smog"),
+}
 EXPOSURE = 1 / 30  # seconds: the longest that a 30 Hz camera can take
 FASTER = 4.0  # blur is made for up to this many times the speed that was driven
 STILL = 0.02  # widths per second below which the camera is taken not to move
@@ -23,10 +32,23 @@ class Plan:
     angle: float = 0.0
 
 
-def draw_plan(settings: Settings, velocity: Velocity, rng: np.random.Generator) -> Plan:
+def effect_shares(seen: Mapping[str, int]) -> np.ndarray:
+    """An effect gives way as the real thing is seen. `seen` counts frames by their condition."""
+    real = np.zeros(len(CONDITIONS))
+    for name, count in seen.items():
+        words = re.findall("[a-z]+", name.casefold())
+        for effect, signs in _STANDS_FOR.items():
+            real[CONDITIONS.index(effect)] += count * any(w.startswith(signs) for w in words)
+    shares = np.array(SHARES) * (1 - 0.75 * real / max(sum(seen.values()), 1))
+    return np.asarray(shares / shares.sum())
+
+
+def draw_plan(
+    settings: Settings, velocity: Velocity, rng: np.random.Generator, shares: ArrayLike = SHARES
+) -> Plan:
     if not settings.augmentation.enabled or rng.random() >= settings.augmentation.hard_share:
         return Plan()
-    condition = str(rng.choice(CONDITIONS, p=SHARES))
+    condition = str(rng.choice(CONDITIONS, p=np.asarray(shares)))
     if condition != "motion_blur":
         return Plan(condition, rng.uniform(0.3, 1))
     if not settings.motion.enabled:

@@ -15,14 +15,9 @@ from slap_ros.messages import Finding, Labels
 
 TRAINED = 0.25  # the median score that the student must give a class's labels, to judge any
 ENOUGH = 20  # labels of a class, for that median
-REJECTED = 0.2  # of the median, below which a label is filtered
+REJECTED = 0.4  # of the median, below which a label is filtered
 FIRED = 0.4  # of the median, from which background is a hard negative
 AUDITED = 0.25  # frames in a round's audit, for each image trained on
-
-
-def _quartile(scores: list[float]) -> float:
-    """No more than a quarter of a class's labels is ever filtered."""
-    return float(np.quantile(scores, 0.25))
 
 
 @dataclass(frozen=True)
@@ -85,7 +80,7 @@ class Rounds:
                 for box in self._finding(key).labels:
                     scores[box.name].append(box.score)
             self._limits = {
-                one: (min(REJECTED * usual, _quartile(values)), FIRED * usual)
+                one: (REJECTED * usual, FIRED * usual)
                 for one, values in scores.items()
                 if len(values) >= ENOUGH and (usual := float(np.median(values))) >= TRAINED
             }

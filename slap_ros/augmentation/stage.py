@@ -10,7 +10,7 @@ import torch
 from slap_ros.augmentation.effects import Effects, to_batch, to_images
 from slap_ros.augmentation.geometry import View, random_view
 from slap_ros.augmentation.memory import ReplayMemory
-from slap_ros.augmentation.plan import draw_plan
+from slap_ros.augmentation.plan import draw_plan, effect_shares
 from slap_ros.augmentation.rounds import Rounds
 from slap_ros.boxes import Box, positives
 from slap_ros.config import Settings
@@ -115,12 +115,14 @@ class AugmenterStage:
         height, width = drawn[0].image.shape[:2]
         side, crop = self._settings.input_size, self._settings.augmentation.crop
         canvas = fitted(width, height, side) if crop == 1 else (round(side * crop),) * 2
-        views, plans = [], []
+        views, plans, shares = [], [], effect_shares(self.memory.conditions)
         for one in drawn:
             view = self._view(one, canvas)
             x, y = one.velocity
             views.append(view)
-            plans.append(draw_plan(self._settings, (-x if view.mirrored else x, y), self._rng))
+            plans.append(
+                draw_plan(self._settings, (-x if view.mirrored else x, y), self._rng, shares)
+            )
         hard = self._effects.apply(
             to_batch([view.image for view in views], self._device),
             [plan.condition for plan in plans],

@@ -31,8 +31,8 @@ class HogVoter:
 
     def vote(self, scene: Scene, so_far: list[Box]) -> Ballot:
         def sees(box: Box) -> bool:
-            is_whole = not scene.touches_edge(box)
-            return box.name == self._person and box.xywh[3] >= SMALLEST and is_whole
+            too_near = scene.touches_edge(box) and box.xywh[3] > len(scene.image) / 2
+            return box.name == self._person and box.xywh[3] >= SMALLEST and not too_near
 
         judged = [
             replace(box, score=_belief(self._margin(scene.image, box)))

@@ -19,7 +19,7 @@ class Backbone:
     widths: tuple[int, int]
 
 
-def _classifier(name: str, pretrained: bool) -> Any:
+def classifier(name: str, pretrained: bool) -> Any:
     model = timm.create_model(name)
     if pretrained:
         folder = model_folder(f"timm/{name}", ["model.safetensors"])
@@ -29,7 +29,7 @@ def _classifier(name: str, pretrained: bool) -> Any:
 
 def _resnet18(pretrained: bool) -> Backbone:
     """Three stages, with the stronger half of their channels."""
-    net = _classifier("resnet18.a1_in1k", pretrained)
+    net = classifier("resnet18.a1_in1k", pretrained)
     del net.layer1[1]  # at stride 4 a block costs the most, and tells the least
     stream = _stronger_half(net.bn1)
     _keep(net.conv1, net.bn1, torch.arange(3), stream)
@@ -61,7 +61,7 @@ def _keep(conv: nn.Conv2d, norm: Any, inputs: Tensor, outputs: Tensor) -> None:
 
 
 def _mobilenetv4(pretrained: bool) -> Backbone:
-    net = _classifier("mobilenetv4_conv_small.e2400_r224_in1k", pretrained)
+    net = classifier("mobilenetv4_conv_small.e2400_r224_in1k", pretrained)
     return Backbone(nn.Sequential(net.conv_stem, net.bn1, *net.blocks[:2]), net.blocks[2], (64, 96))
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import replace
 from typing import Any
 
 from rclpy.lifecycle import LifecycleNodeMixin, TransitionCallbackReturn
@@ -20,7 +21,8 @@ from slap_ros.models.devices import uses_cpu
 from slap_ros.nodes import convert, parameters
 from slap_ros.nodes.base import Mailbox, SlapNode
 from slap_ros.nodes.battery import Battery
-from slap_ros.nodes.diagnostics import Diagnostics
+from slap_ros.nodes.condition_link import ConditionLink
+from slap_ros.nodes.diagnostics import Diagnostics, LearnerWatch
 from slap_ros.nodes.feed import Arrival, Feed
 from slap_ros.nodes.model_link import ModelLink
 
@@ -38,6 +40,7 @@ class Detector(LifecycleNodeMixin, SlapNode):
         self._feeds = [Feed(self, one, self._newest, self._is_detecting) for one in self.cameras]
         self._samples = self.create_publisher(Sample, "samples", 10)
         self._link, self._battery = ModelLink(self), Battery(self)
+        self._learner, self._condition = LearnerWatch(self), ConditionLink(self)
         self._diagnostics = Diagnostics(self, self._diagnose)
         self._loaded = self.create_guard_condition(self._on_loaded)
         parameters.on_change(self, LIVE, self._on_parameters)
@@ -60,7 +63,9 @@ class Detector(LifecycleNodeMixin, SlapNode):
             start = time.monotonic()
             offering = not self._holds_back() and self._samples.get_subscription_count() > 0
             if sample := arrival.feed.process(arrival, offering):
-                self._samples.publish(convert.sample_out(sample))
+                self._samples.publish(
+                    convert.sample_out(replace(sample, condition=self._condition.name))
+                )
             if offering:  # an idle-priority learner gets nothing from a detector that never rests
                 time.sleep(pacer.rest(start, time.monotonic()))
 
@@ -139,7 +144,7 @@ class Detector(LifecycleNodeMixin, SlapNode):
         }
         return cameras | {
             "model": model_status(self._server),
-            "learner": self._diagnostics.learner(self._holds_back()),
+            "learner": self._learner.status(self._holds_back()),
             "disk": disk_status(self.workdir.root, self.settings.budget),
         }
 

@@ -1,4 +1,4 @@
-"""The detector's report on `/diagnostics`."""
+"""A node's report on `/diagnostics`."""
 
 import time
 from collections.abc import Callable
@@ -16,28 +16,10 @@ STALE = 600  # seconds: a trainer at idle priority may need minutes for one judg
 class Diagnostics:
     def __init__(self, node: SlapNode, gather: Callable[[], dict[str, Status]]) -> None:
         self._node, self._gather = node, gather
-        self._learner: Any = None
-        self._heard_at, self._clock = 0.0, -1
+        self._clock = -1
         self.time_is_paused = False
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self._status_in = node.create_subscription(
-            TrainingStatus, "training_status", self._on_status, latched()
-        )
         node.every(1.0, self._publish)
-
-    def learner(self, held_back: str) -> Status:
-        """`held_back` says why this robot offers no samples, if it offers none."""
-        present = self._node.count_publishers(self._status_in.topic_name)
-        if not (self._learner and present and time.monotonic() - self._heard_at < STALE):
-            return Status("OK", held_back) if held_back else Status("WARN", "No trainer is heard.")
-        state = self._learner.state
-        names = ("state", "steps", "loss", "held_out_frames", "best_version", "last_decision")
-        values = {name.replace("_", " "): getattr(self._learner, name) for name in names}
-        message = held_back or f"The trainer is {state}."
-        return Status("WARN" if state.startswith("paused") else "OK", message, values)
-
-    def _on_status(self, message: Any) -> None:
-        self._learner, self._heard_at = message, time.monotonic()
 
     def _publish(self) -> None:
         now = self._node.get_clock().now()
@@ -55,3 +37,26 @@ class Diagnostics:
             for name, status in self._gather().items()
         ]
         self._publisher.publish(report)
+
+
+class LearnerWatch:
+    def __init__(self, node: SlapNode) -> None:
+        self._node, self._heard_at = node, 0.0
+        self._learner: Any = None
+        self._status_in = node.create_subscription(
+            TrainingStatus, "training_status", self._on_status, latched()
+        )
+
+    def status(self, held_back: str) -> Status:
+        """`held_back` says why this robot offers no samples, if it offers none."""
+        present = self._node.count_publishers(self._status_in.topic_name)
+        if not (self._learner and present and time.monotonic() - self._heard_at < STALE):
+            return Status("OK", held_back) if held_back else Status("WARN", "No trainer is heard.")
+        state = self._learner.state
+        names = ("state", "steps", "loss", "held_out_frames", "best_version", "last_decision")
+        values = {name.replace("_", " "): getattr(self._learner, name) for name in names}
+        message = held_back or f"The trainer is {state}."
+        return Status("WARN" if state.startswith("paused") else "OK", message, values)
+
+    def _on_status(self, message: Any) -> None:
+        self._learner, self._heard_at = message, time.monotonic()

@@ -1,6 +1,7 @@
 """The localizer node: from detections and depth to boxes in space, while someone listens."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from sensor_msgs.msg import CameraInfo
@@ -30,7 +31,7 @@ class _View:
         self._pairing = Pairing(self._on_pair, node.settings.depth_slop)
         watched = self._is_watched
         self._depth = AdaptiveSubscription(
-            node, f"{prefix}depth", IMAGES, self._pairing.add_image, watched, depth=5
+            node, f"{prefix}depth", IMAGES, partial(self._pairing.add, 0), watched, depth=5
         )
         AdaptiveSubscription(node, f"{prefix}camera_info", _INFO, self._on_info, watched)
         AdaptiveSubscription(
@@ -51,7 +52,7 @@ class _View:
 
     def _on_detections(self, message: Any) -> None:
         self._unpaired += 1
-        self._pairing.add_detections(message)
+        self._pairing.add(1, message)
         if self._unpaired > WAITING:
             self._warn("No depth image has a stamp within 'depth_slop' of the detections'.")
 

@@ -57,7 +57,7 @@ def _spin(name: str, argv: list[str], stop: threading.Event) -> int:
     rclpy.init(args=argv, signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = getattr(module, name.title().replace("_", ""))()
-        if NODES[name].side == "learner":
+        if NODES[name].idle:
             # Threads inherit this. DDS has made its own already, and so stays responsive;
             # torch is not imported until the worker starts.
             os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))

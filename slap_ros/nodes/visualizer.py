@@ -1,6 +1,7 @@
 """The visualizer node: draws each frame's detections on it, while someone is looking."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import cv2
@@ -19,12 +20,14 @@ class _View:
     def __init__(self, node: SlapNode, prefix: str) -> None:
         self._annotated = node.create_publisher(Image, f"{prefix}annotated_image", 1)
         pairing, watched = Pairing(self._on_pair), self._annotated.get_subscription_count
-        AdaptiveSubscription(node, f"{prefix}image", IMAGES, pairing.add_image, watched, quiet=True)
+        AdaptiveSubscription(
+            node, f"{prefix}image", IMAGES, partial(pairing.add, 0), watched, quiet=True
+        )
         AdaptiveSubscription(
             node,
             f"{prefix}detections",
             DETECTIONS,
-            pairing.add_detections,
+            partial(pairing.add, 1),
             watched,
             quiet=True,
             depth=10,

@@ -3,7 +3,7 @@
 from collections import deque
 
 from slap_ros.config import Settings
-from slap_ros.replay.metrics import decisions, latest_frames
+from slap_ros.replay.metrics import by_condition, decisions, latest_frames
 from slap_ros.replay.progress import CURVE_POINTS
 from slap_ros.replay.report import PAIRS, write_report
 from slap_ros.training.stage import TrainerStage
@@ -39,6 +39,9 @@ class LiveReport:
             "summary": summary,
             "serving_version": best,
             "decisions": decisions(self._workdir),
+            "conditions": by_condition(
+                trainer.held_out, self._settings.input_size, trainer.zero, trainer.best, {}
+            ),
             "losses": list(self._losses),
             "settings": self._settings.flat(),
         }

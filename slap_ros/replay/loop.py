@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from slap_ros.augmentation.stage import AugmenterStage
 from slap_ros.config import Settings
@@ -15,6 +17,18 @@ from slap_ros.sources.source import Frame, Source
 from slap_ros.training.stage import TrainerStage
 from slap_ros.workdir import Workdir
 
+if TYPE_CHECKING:
+    from slap_ros.conditions.offline import ReplayMonitor
+
+
+def _monitor(settings: Settings, workdir: Workdir, stack: ExitStack) -> "ReplayMonitor | None":
+    if not settings.conditions.examples:
+        return None
+    from slap_ros.conditions.offline import ReplayMonitor  # which takes seconds
+
+    stack.callback((monitor := ReplayMonitor(settings, workdir)).stage.close)
+    return monitor
+
 
 class Replay:
     def __init__(self, settings: Settings, workdir: Workdir) -> None:
@@ -22,6 +36,7 @@ class Replay:
         self._stamp: float | None = None
         with ExitStack() as stack:
             read_chunk = ModelStore(workdir.trainer).read_chunk
+            self.monitor = _monitor(settings, workdir, stack)
             self.server = ModelServer(settings, workdir, read_chunk, lambda: self._stamp)
             stack.callback(self.server.close)
             self.augmenter = AugmenterStage(settings, workdir)
@@ -53,6 +68,8 @@ class Replay:
                 # Detect, as the robot would have.
                 identity = SampleId("replay", frame.frame_id, run, frame.position)
                 sample = detector.sample(identity, image, detector.detect(image))
+                if self.monitor:
+                    sample = replace(sample, condition=self.monitor.name(image, sample.times))
 
                 # Label the sample, if it is worth it, and take a step for each new frame.
                 for labelled in self.labeler.add(sample, frame.turning):
@@ -89,6 +106,8 @@ class Replay:
         for stage in (self.labeler, self.augmenter, self.trainer):
             if stage.keeper.poll():
                 self.on_erasure()
+        if self.monitor:
+            self.monitor.stage.keeper.poll()
 
     def _review(self, final: bool = False) -> None:
         while verdict := self.trainer.review(final):

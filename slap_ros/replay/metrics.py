@@ -2,7 +2,9 @@
 
 import hashlib
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +126,9 @@ def gather_metrics(
             }
             for condition in (conditions if shown else ())
         },
+        "conditions": by_condition(
+            replay.trainer.held_out, size, zero, serving, replay.augmenter.memory.conditions
+        ),
         "rounds": _rounds(replay),
         "losses": progress.losses,
         "settings": replay.settings.flat(),
@@ -134,6 +139,24 @@ def gather_metrics(
             models["teacher"] = replace(first.predictor, wanted=zero.predictor.wanted)
         metrics["true_ap"] = truth.score(models)
     return {"summary": _summary(metrics, replay.trainer), **metrics}
+
+
+def by_condition(
+    held_out: FrameStore, size: int, zero: Examinee, serving: Examinee, trained: Mapping[str, int]
+) -> dict[str, dict[str, float | None]]:
+    """Agreement on the held-out frames of each condition that the monitor has named."""
+    table: dict[str, dict[str, float | None]] = {}
+    for name in sorted({*trained, *(one.condition for one in held_out.labels.values())} - {""}):
+        frames = [one for one in held_out.labels.values() if one.condition == name]
+        questions = [
+            question
+            for one in spread(frames, 2 * FRAMES)
+            for question in ask(partial(held_out.image, one.id.key), one, ["clean"], size)
+        ]
+        table[name] = {"training_frames": trained.get(name), "held_out_frames": len(frames)}
+        for title, model in (("version_0", zero), ("serving", serving)):
+            table[name][title] = round(agreement(model.marks(questions)), 2) if frames else None
+    return table
 
 
 def _rounds(replay: Replay) -> dict[str, int]:

@@ -19,6 +19,18 @@ def open_source(
     return (Stills(path) if path.is_dir() or is_image(path) else Video(path)).select(frames)
 
 
+def open_cameras(paths: list[Path], topics: list[str], frames: slice) -> list[Source]:
+    """One camera or two. A single path or topic holds for both."""
+    count = max(len(paths), len(topics))
+    if count > 2:
+        raise SlapError(f"Give one camera or two, not {count}.")
+    each = zip((paths * 2)[:count], (topics or [""]) * 2, strict=False)
+    sources = [open_source(path, topic, frames) for path, topic in each]
+    if len({source.identity for source in sources}) < count:
+        raise SlapError(f"Both cameras are {sources[0].identity}. For one camera, name it once.")
+    return sources
+
+
 def _bag_parts(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path] if is_bag_file(path) else []

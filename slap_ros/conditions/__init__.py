@@ -1,0 +1,1 @@
+"""The road and weather condition, which two cameras teach each other."""
