@@ -16,7 +16,11 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["slap_ros*"]),
-    package_data={"slap_ros.replay": ["*.html"], "slap_ros": ["*.rviz"]},
+    package_data={
+        "slap_ros.review": ["static/*"],
+        "slap_ros.replay": ["*.html"],
+        "slap_ros": ["*.rviz"],
+    },
     install_requires=[line for line in requirements if not line.startswith("#")],
     extras_require={"onnx": ["onnx", "onnxruntime"], "ultralytics": ["ultralytics>=8.4"]},
     entry_points={"console_scripts": ["slap = slap_ros.cli:main"]},

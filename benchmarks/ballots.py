@@ -20,13 +20,15 @@ from slap_ros.labeling.scene import TRAIL, Glimpse, Scene
 from slap_ros.workdir import read_json
 
 STRIDES = {"campus": (2, 4), "mall": (6, 6)}  # of the frames that are sampled, and labelled
-ALL = ("hog", "motion", "tracks")
+ALONE = ("hog", "motion", "tracks")  # the patch verifier finds nothing of its own
+ALL = (*ALONE, "patches")
 # Who votes beside the model, and settings.
 VOTES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     "model alone": ((), {}),
     "model and hog": (("hog",), {"labeling.positive_score": 0.9}),
-    "all four, quorum 3": (ALL, {"labeling.positive_score": 0.9, "labeling.quorum": 3}),
-    "all four, unanimous": (ALL, {"labeling.positive_score": 0.9}),
+    "model and patches": (("patches",), {"labeling.positive_score": 0.9}),
+    "all five, quorum 3": (ALL, {"labeling.positive_score": 0.9, "labeling.quorum": 3}),
+    "all five, unanimous": (ALL, {"labeling.positive_score": 0.9}),
 }
 
 
@@ -106,8 +108,8 @@ def voters(bench: Bench, clip: str, part: str) -> dict[str, Any]:
     found = {
         "model, one pass": {at: both[0] for at, both in seen.items()},
         "model, two passes": {at: fuse(both) for at, both in seen.items()},
-    } | {name: {} for name in ALL}
-    witnesses = seat_witnesses(ALL, _Sight.wanted, frozenset({"model"}), bench.settings)
+    } | {name: {} for name in ALONE}
+    witnesses = seat_witnesses(ALONE, _Sight.wanted, frozenset({"model"}), bench.settings)
     last = None
     for at, scene, boxes in labelled(bench, clip, part, "model alone"):
         for witness in witnesses:

@@ -27,7 +27,7 @@ from slap_ros.training.audit import audit
 from slap_ros.training.student import Student
 from slap_ros.workdir import Workdir
 
-SIZES = ("fcn4", "fcn4-wide", "fcn12", "resnet18")
+SIZES = ("fcn4", "fcn4-wide", "fcn12")
 STEPS = 600
 VOTE = "model alone"
 ALARMS = (0.1, 0.2, 0.5, 1.0)  # false positives per frame

@@ -17,7 +17,7 @@ class Box:
     track: int = 0  # 0: on no track
     ignore: bool = False  # a label that is neither object nor background
     votes: int = 0  # voters that were sure of it
-    origin: str = ""  # of a label: "teacher", "track" or "user"
+    origin: str = ""  # of a label: "teacher", "track", "user", "person" or "person_track"
     backers: tuple[str, ...] = ()  # those voters
     doubters: tuple[str, ...] = ()  # the voters that could have seen it, and were not sure
 

@@ -79,6 +79,15 @@ def _forget(args: argparse.Namespace) -> None:
     print(forget(Workdir(args.workdir).require(), args.between))
 
 
+def _review(args: argparse.Namespace) -> None:
+    from slap_ros.review.server import open_server
+    from slap_ros.workdir import Workdir
+
+    server, address = open_server(Workdir(args.workdir).require(), args.port)
+    print(f"Open {address}\nEach answer is saved at once. Ctrl-C ends it.", flush=True)
+    server.serve_forever()
+
+
 def _conditions(args: argparse.Namespace) -> None:
     from slap_ros.config import build_settings
     from slap_ros.config_input import parse_frames
@@ -174,6 +183,12 @@ def build_parser() -> argparse.ArgumentParser:
         "--between", nargs=2, metavar=("A", "B"), help="only these: UTC times, or ROS times"
     )
     forget.set_defaults(run=_forget)
+
+    review = commands.add_parser(
+        "review", parents=[stored], help="answer yes or no on the labels that are in doubt"
+    )
+    review.add_argument("--port", type=int, default=0, metavar="N", help="default: a free one")
+    review.set_defaults(run=_review)
 
     conditions = commands.add_parser(
         "conditions", parents=[stored, sliced, tuned], help="tell the road or weather in recordings"

@@ -135,7 +135,8 @@ class Settings(Section):
     model: str = setting("hf:facebook/detr-resnet-50", "The pretrained detector: version 0.")
     student: str = setting("", "The model to train. Empty: a copy of `model`.")
     teachers: Names = setting(
-        (), "The voters: model specs, `model`, `hog`, `motion`, `tracks`. Empty: `model`."
+        (),
+        "The voters: model specs, `model`, `hog`, `motion`, `tracks`, `patches`. Empty: `model`.",
     )
     class_map: Names = setting((), "A teacher's names for the model's classes, as `theirs=ours`.")
     classes: Names = setting((), "Classes to detect and learn. Empty: all that the model has.")

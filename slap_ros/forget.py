@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from slap_ros import SlapError
+from slap_ros.answers import Answers
 from slap_ros.conditions.pairs import erase_stored_pairs
 from slap_ros.forgetting import Doomed, Keeper, Request
 from slap_ros.frames import FrameStore, stored_frames
@@ -46,6 +47,7 @@ def forget(workdir: Workdir, between: list[str] | None) -> str:
                 "The request stays in its inbox."
             )
         time.sleep(0.2 * bool(waiting))
+    Answers(workdir.answers).erase(request.dooms)
     after = {labels.id for labels in stored_frames(workdir).values()}
     return f"Forgot {len(before - after)} frames on disk, and any in memory. {len(after)} remain."
 

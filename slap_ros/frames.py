@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
+from slap_ros.answers import Answers
 from slap_ros.forgetting import Doomed
 from slap_ros.messages import LabelledFrame, Labels
 from slap_ros.sources.decode import DecodeError, decode_bytes, read_image
@@ -32,6 +33,12 @@ def read_labels(folder: Path) -> dict[Path, Labels]:
 
 
 def stored_frames(workdir: Workdir) -> dict[Path, Labels]:
+    """With a person's answers applied."""
+    frames, answers = unanswered_frames(workdir), Answers(workdir.answers)
+    return {path: answers.corrected(labels) for path, labels in frames.items()}
+
+
+def unanswered_frames(workdir: Workdir) -> dict[Path, Labels]:
     return read_labels(workdir.training_frames) | read_labels(workdir.held_out_frames)
 
 
@@ -39,6 +46,7 @@ class FrameStore:
     """`victim` names the key to drop when the store is over a limit.
 
     If it is `in_memory`, new frames never reach the disk. Any that are there already still count.
+    `labels` are as the `answers` correct them. Answered frames are spared, in up to half the room.
     """
 
     def __init__(
@@ -48,12 +56,14 @@ class FrameStore:
         max_megabytes: float,
         victim: Callable[[dict[str, Labels]], str] = lambda labels: next(iter(labels)),
         in_memory: bool = False,
+        answers: Answers | None = None,
     ) -> None:
         self._folder, self._victim, self._in_memory = folder, victim, in_memory
         self._max_frames, self._max_bytes = max_frames, max_megabytes * 1e6
         folder.mkdir(exist_ok=True)
         stored = read_labels(folder)
-        self.labels = {labels.id.key: labels for labels in stored.values()}  # oldest first
+        self._answers, self._raw = answers, {labels.id.key: labels for labels in stored.values()}
+        self.labels = {key: self._corrected(one) for key, one in self._raw.items()}  # oldest first
         self._places: dict[str, Path | bytes] = {one.id.key: path for path, one in stored.items()}
         self._sizes = {one.id.key: path.stat().st_size for path, one in stored.items()}
         self._added = max((int(path.name.partition("-")[0]) for path in stored), default=0)
@@ -92,12 +102,29 @@ class FrameStore:
             self._remove(key)
             return None
 
+    def take_answers(self) -> bool:
+        """Says whether there were any new ones, or any had been taken back."""
+        if not (self._answers and self._answers.poll(every=1)):
+            return False
+        for key, raw in self._raw.items():
+            if (labels := self._corrected(raw)) != self.labels[key]:
+                self.labels[key] = labels
+        return True
+
+    def answered_since(self, number: int) -> int:
+        """How many frames the answers after that one bear on."""
+        answers = self._answers
+        return sum(answers.reach(one) > number for one in self._raw.values()) if answers else 0
+
+    def is_answered(self, labels: Labels) -> bool:
+        return self._answers is not None and labels.id in self._answers.by_frame
+
     def erase(self, doomed: Doomed) -> int:
         keys = [key for key, labels in self.labels.items() if doomed(labels.times)]
         for key in keys:
             self._remove(key)
         # Format 1 did not say when a frame was stored, so such a frame's days count from now.
-        for key, labels in self.labels.items():
+        for key, labels in self._raw.items():
             if labels.times.stored is None:
                 self._label(labels, self._places[key], None)
         return len(keys)
@@ -106,15 +133,25 @@ class FrameStore:
         labels = replace(labels, times=replace(labels.times, stored=stored or time.time()))
         if isinstance(place, Path):
             write_atomically(place.with_suffix(".json"), _LABELS.dump_json(labels))
-        self.labels[labels.id.key], self._places[labels.id.key] = labels, place
+        key = labels.id.key
+        self._raw[key], self.labels[key], self._places[key] = labels, self._corrected(labels), place
+
+    def _corrected(self, labels: Labels) -> Labels:
+        return self._answers.corrected(labels) if self._answers else labels
 
     def _evict(self) -> None:
         while len(self.labels) > self._max_frames or sum(self._sizes.values()) > self._max_bytes:
-            self._remove(self._victim(self.labels))
+            spared = self._spared()
+            self._remove(self._victim({k: v for k, v in self.labels.items() if k not in spared}))
+
+    def _spared(self) -> set[str]:
+        newest = [key for key in reversed(self.labels) if self.is_answered(self.labels[key])]
+        fit = np.cumsum([self._sizes[key] for key in newest]) <= self._max_bytes / 2
+        return set(newest[: int(min(fit.sum(), self._max_frames / 2))])
 
     def _remove(self, key: str) -> None:
         place = self._places.pop(key)
-        del self.labels[key], self._sizes[key]
+        del self.labels[key], self._raw[key], self._sizes[key]
         if isinstance(place, Path):
             place.unlink(missing_ok=True)
             place.with_suffix(".json").unlink(missing_ok=True)

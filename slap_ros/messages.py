@@ -77,6 +77,7 @@ class Labels:
     velocity: Velocity = (0.0, 0.0)
     times: Times = Times()
     condition: str = ""
+    rejected: list[Box] = field(default_factory=list)  # by a person; corners are fractions
 
     @property
     def origin(self) -> Origin | None:

@@ -75,6 +75,7 @@ class Workdir:
         self.calibration_frames = self.trainer / "calibration"
         self.report = self.root / "report.html"
         self.inbox = self.root / "inbox"
+        self.answers = self.inbox / "answers"
         found = read_json(self.root / MARKER, {"format": FORMAT})["format"]
         # Format 2 only adds to format 1, so the marker is all that a stage has to migrate.
         self._is_current = found == FORMAT

@@ -12,6 +12,13 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Learner nodes run at idle priority, so tests with nodes need the processor to themselves."""
+    for item in items:
+        if "rig" in item.fixturenames:
+            item.add_marker("nodes")
+
+
 @pytest.fixture(scope="session")
 def toy_values(tmp_path_factory):
     weights = tmp_path_factory.mktemp("toy") / "toy.pt"

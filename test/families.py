@@ -102,10 +102,42 @@ def _real_time(kind):
     )
 
 
-def _vision_model(kind):
+def _body(channels=32):
     layers = [(3, 16, 2), (16, 32, 2), (32, 32, 2), (32, 32, 1)]
     body = nn.Sequential(*(m for a, b, s in layers for m in (nn.Conv2d(a, b, 3, s, 1), nn.ReLU())))
-    body.out_channels = [32] if kind == "ssd" else 32
+    body.out_channels = channels
+    return body
+
+
+def _second_stage(classes):
+    return {
+        "box_roi_pool": MultiScaleRoIAlign(["0"], 3, 2),
+        "box_head": detection.faster_rcnn.TwoMLPHead(32 * 9, 32),
+        "box_predictor": detection.faster_rcnn.FastRCNNPredictor(32, classes),
+    }
+
+
+def shape_model(kind):
+    """A small Mask R-CNN or Keypoint R-CNN for one class."""
+    shared = _second_stage(2) | {"min_size": SIZE, "max_size": SIZE, "box_batch_size_per_image": 16}
+    shared["rpn_anchor_generator"] = AnchorGenerator(((21,),), ((3.0,),))
+    pool, head = (
+        MultiScaleRoIAlign(["0"], 7, 1),
+        nn.Sequential(nn.Conv2d(32, 16, 3, 1, 1), nn.ReLU()),
+    )
+    if kind == "mask":
+        predictor = detection.mask_rcnn.MaskRCNNPredictor(16, 16, 2)
+        return detection.MaskRCNN(
+            _body(), mask_roi_pool=pool, mask_head=head, mask_predictor=predictor, **shared
+        )
+    predictor = detection.keypoint_rcnn.KeypointRCNNPredictor(16, 17)
+    return detection.KeypointRCNN(
+        _body(), keypoint_roi_pool=pool, keypoint_head=head, keypoint_predictor=predictor, **shared
+    )
+
+
+def _vision_model(kind):
+    body = _body([32] if kind == "ssd" else 32)
     anchors, classes = AnchorGenerator(((20,),), ((1.0,),)), len(NAMES) + 1
     sizes = {"min_size": SIZE, "max_size": SIZE}
     if kind == "ssd":
@@ -113,14 +145,8 @@ def _vision_model(kind):
             body, DefaultBoxGenerator([[]], scales=[0.3, 0.5]), (64, 64), classes
         )
     if kind == "faster_rcnn":
-        return detection.FasterRCNN(
-            body,
-            rpn_anchor_generator=anchors,
-            box_roi_pool=MultiScaleRoIAlign(["0"], 3, 2),
-            box_head=detection.faster_rcnn.TwoMLPHead(32 * 9, 32),
-            box_predictor=detection.faster_rcnn.FastRCNNPredictor(32, classes),
-            **sizes,
-        )
+        second = _second_stage(classes)
+        return detection.FasterRCNN(body, rpn_anchor_generator=anchors, **second, **sizes)
     build = detection.FCOS if kind == "fcos" else detection.RetinaNet
     model = build(body, classes, anchor_generator=anchors, **sizes)
     for layer in model.head.modules():  # at their usual start, its deep heads are slow to learn
@@ -204,6 +230,7 @@ FAMILIES = {
     **{k: lambda k=k: Vision(k) for k in ("ssd", "retinanet", "fcos", "faster_rcnn")},
     **{name: lambda name=name: Yolo(name) for name in ("yolo11n", "yolo26n")},
     "lean": lambda: Lean("resnet18"),
+    "fcn12": lambda: Lean("fcn12", steps=100),
 }
 
 

@@ -10,8 +10,8 @@ from slap_ros.boxes import Box
 from slap_ros.detection.clock import StreamClock
 from slap_ros.detection.tracker import Tracker
 from slap_ros.labeling import motion
+from slap_ros.labeling.box_voter import fuse
 from slap_ros.labeling.stage import LabelerStage
-from slap_ros.labeling.teacher import fuse
 from slap_ros.labeling.tracks import mend
 from slap_ros.workdir import Workdir
 
@@ -25,16 +25,9 @@ def label_all(stage, samples):
     return {frame.labels.id.sequence - 1: frame.labels for frame in frames}
 
 
-def test_fusion_averages_what_both_passes_found_and_halves_the_rest():
-    known = frozenset({"person"})
-    both, lone = fuse([([at(0), at(100)], 1, known), ([at(2)], 1, known)])
-    assert (both.xyxy[0], both.score, both.votes) == (1, 1, 2)
-    assert (lone.score, lone.votes) == (0.5, 1)
-
-
-def test_a_teacher_abstains_on_a_class_that_it_lacks():
-    (box,) = fuse([([at(0)], 1, frozenset({"person"})), ([], 1, frozenset({"cone"}))])
-    assert box.score == 1
+def test_fusion_averages_what_both_passes_found_and_weakens_the_rest():
+    both, lone = fuse([[at(0), at(100)], [at(4)]])
+    assert (both.xyxy[0], both.score, lone.score) == pytest.approx((1.5, 1, 0.625))
 
 
 def test_a_track_turns_a_doubtful_box_in_its_gap_into_a_positive():

@@ -25,7 +25,8 @@ from slap_ros.detection.offline import stored_predictor
 from slap_ros.detection.records import ServingState, stored_settings
 from slap_ros.detection.serving import ModelServer
 from slap_ros.frames import FrameStore
-from slap_ros.labeling.roster import load_teachers
+from slap_ros.labeling.roster import load_committee
+from slap_ros.labeling.scene import Scene
 from slap_ros.models.store import ModelStore
 from slap_ros.replay.run import Request, run_replay
 from slap_ros.training.exam import Examinee
@@ -177,20 +178,21 @@ def test_lean_defaults_yield_to_the_users_values_and_are_not_carried_to_another_
     assert lean.changes() == {"student": "lean:resnet18", "training.batch_size": 3}
 
 
-def labels_by(teachers):
-    return [{box.name for box in one.detect(toy.scene(0)[0], 0.5)} for one in teachers]
+def labels_by(committee):
+    ballots = committee.poll(Scene(toy.scene(0)[0]))
+    return [{box.name for box in ballot.boxes if box.score > 0.5} for ballot in ballots]
 
 
 def test_a_teacher_with_other_names_takes_a_class_map(toy_values, settings_with, tmp_path):
     foreign = {"teachers": [toy_values["model"].replace("Toy", "Foreign")]}
     with pytest.raises(SlapError, match="class_map"):
-        load_teachers(settings_with(foreign), tmp_path / "kept")
+        load_committee(settings_with(foreign), tmp_path / "kept")
     with pytest.raises(SlapError, match="Did you mean 'palette'"):
-        load_teachers(settings_with(foreign | {"class_map": ["palete=pallet"]}), tmp_path / "kept")
+        load_committee(settings_with(foreign | {"class_map": ["palete=pallet"]}), tmp_path / "kept")
     (tmp_path / "map.yaml").write_text("class_map:\n  palette: Pallet\n")
     mapped = settings_with(foreign | read_config(tmp_path / "map.yaml"))
     # The model itself labels what the teacher has no name for, or that would be unlearnt.
-    assert labels_by(load_teachers(mapped, tmp_path / "kept")) == [{"pallet"}, {"person"}]
+    assert labels_by(load_committee(mapped, tmp_path / "kept")) == [{"pallet"}, {"person"}]
 
 
 def test_other_weights_under_the_same_name_are_refused(

@@ -130,16 +130,20 @@ def lanes(index, names=("person", "pallet", "person"), side=20):
     return boxes
 
 
-def scene(index, **world):
-    """Frame `index` of the world, and its boxes."""
+def scene(index, fixed=None, **world):
+    """Frame `index` of the world, and its boxes. `fixed` is a sign that looks much like one."""
     boxes = lanes(index, **world)
-    return paint(boxes, np.random.default_rng(index)), boxes
+    image = paint(boxes, np.random.default_rng(index))
+    if fixed:
+        x0, y0, x1, y1 = fixed.xyxy
+        image[y0:y1, x0:x1] = (225, 40, 105)
+    return image, boxes
 
 
-def write_frames(folder, indices):
+def write_frames(folder, indices, **world):
     folder.mkdir(parents=True, exist_ok=True)
     for index in indices:
-        cv2.imwrite(str(folder / f"{index}.png"), scene(index)[0][..., ::-1])
+        cv2.imwrite(str(folder / f"{index}.png"), scene(index, **world)[0][..., ::-1])
     return folder
 
 

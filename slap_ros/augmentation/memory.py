@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from slap_ros.answers import Answers
 from slap_ros.boxes import Box, positives
 from slap_ros.config import Augmentation
 from slap_ros.forgetting import Doomed
@@ -23,13 +24,14 @@ class ReplayMemory:
         settings: Augmentation,
         rng: np.random.Generator,
         in_memory: bool = False,
+        answers: Answers | None = None,
     ) -> None:
         self._rng = rng
         self._decoded: dict[str, tuple[np.ndarray, float, float]] = {}
         self._uses: Counter[str] = Counter()
         self._losses: dict[str, float] = {}
         self.store = FrameStore(
-            folder, settings.max_frames, settings.max_megabytes, self._victim, in_memory
+            folder, settings.max_frames, settings.max_megabytes, self._victim, in_memory, answers
         )
 
     @property

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from slap_ros.answers import GIVEN, SPREAD
 from slap_ros.boxes import Box, class_iou
 from slap_ros.config import Training
 from slap_ros.messages import Finding, Labels
@@ -50,7 +51,8 @@ class Rounds:
     def rejected(self, key: str) -> list[Box]:
         """The frame's positives that the student still rejects, in fractions."""
         judged = self._finding(key).labels if self._settings.filter else []
-        return [box for box in judged if box.score < self._limit(box.name)[0]]
+        doubted = [box for box in judged if box.score < self._limit(box.name)[0]]
+        return [box for box in doubted if box.origin not in (GIVEN, SPREAD)]
 
     def filtered(self, key: str, boxes: list[Box], size: tuple[int, int]) -> list[Box]:
         """The frame's boxes at this size, with the rejected ones as ignore regions."""
@@ -59,8 +61,8 @@ class Rounds:
         return [replace(b, ignore=True) if d else b for b, d in zip(boxes, doubted, strict=True)]
 
     def hard_negatives(self) -> list[tuple[str, Box]]:
-        """The background that the student fires on, by frame and in fractions."""
-        return [
+        """The background that the student fires on, or that a person has said no to."""
+        return [(key, box) for key, labels in self._labels.items() for box in labels.rejected] + [
             (key, box)
             for key in self._audited
             for box in self._finding(key).false_alarms

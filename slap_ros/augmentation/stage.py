@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from slap_ros.answers import Answers
 from slap_ros.augmentation.effects import Effects, to_batch, to_images
 from slap_ros.augmentation.geometry import View, random_view
 from slap_ros.augmentation.memory import ReplayMemory
@@ -46,12 +47,14 @@ class AugmenterStage:
         state = read_json(self._state_path, {"views": 0, "batches": 0})
         self._views: int = state["views"]  # training images that the frames so far have earned
         self._batches: int = state["batches"]
+        self._answered: int = state.get("answered", 0)  # the last answer that has earned views
         self._credit, self._longest = 0, round(settings.input_size * ZOOM[1])
         self._rng = np.random.default_rng([settings.seed, self._batches])
         self._device = pick_device(settings)
         self._effects = Effects(int(self._rng.integers(2**31)), self._device)
+        self._answers, in_memory = Answers(workdir.answers), settings.privacy.in_memory
         self.memory = ReplayMemory(
-            workdir.training_frames, settings.augmentation, self._rng, settings.privacy.in_memory
+            workdir.training_frames, settings.augmentation, self._rng, in_memory, self._answers
         )
         self.rounds = Rounds(settings.training, self.memory.store.labels)
         self.keeper = Keeper(
@@ -63,9 +66,15 @@ class AugmenterStage:
     def add(self, frame: LabelledFrame) -> None:
         wanted = frame.labels.split == "train" and self.keeper.admits(frame.labels.times)
         if wanted and self.memory.store.add(frame):
-            each = self._settings.training.views_per_frame
-            self._views = min(self._views + each, each * len(self.memory.store.labels))
-            self._save()
+            self._earn(1)
+
+    def take_answers(self) -> None:
+        """A frame that a person's answer bears on is trained on as if it were new."""
+        self.memory.store.take_answers()
+        if self._answers.latest > self._answered:
+            frames = self.memory.store.answered_since(self._answered)
+            self._answered = self._answers.latest
+            self._earn(frames)
 
     def take_feedback(self, feedback: Feedback) -> None:
         self._credit = min(self._credit + 1, AHEAD) if feedback.keys else AHEAD
@@ -86,6 +95,11 @@ class AugmenterStage:
     def close(self) -> None:
         self._save()
         self._claim.release()
+
+    def _earn(self, frames: int) -> None:
+        each = self._settings.training.views_per_frame
+        self._views = min(self._views + each * frames, each * len(self.memory.store.labels))
+        self._save()
 
     def _audit_batch(self, size: int) -> Batch | None:
         frames: dict[str, tuple[np.ndarray, list[Box]]] = {}
@@ -179,4 +193,5 @@ class AugmenterStage:
         return [_Drawn(key, image, boxes, labels.velocity, labels.origin, aim)]
 
     def _save(self) -> None:
-        write_json(self._state_path, {"views": self._views, "batches": self._batches})
+        state = {"views": self._views, "batches": self._batches, "answered": self._answered}
+        write_json(self._state_path, state)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from slap_ros.boxes import Box
 from slap_ros.labeling.ballots import Ballot, Voter, tally
 from slap_ros.labeling.box_voter import BoxVoter
+from slap_ros.labeling.patch_voter import PatchVoter
 from slap_ros.labeling.scene import Scene
 
 
@@ -21,6 +22,11 @@ class Committee:
 
     def label(self, scene: Scene) -> list[Box]:
         return tally(self.poll(scene), self.quorum, self.heads_from)
+
+    def forget(self) -> None:
+        for voter in self.voters:
+            if isinstance(voter, PatchVoter):
+                voter.forget()
 
     def poll(self, scene: Scene) -> list[Ballot]:
         ballots: list[Ballot] = []

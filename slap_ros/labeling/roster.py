@@ -13,6 +13,7 @@ from slap_ros.labeling.box_voter import BoxVoter
 from slap_ros.labeling.committee import Committee
 from slap_ros.labeling.hog_voter import HogVoter
 from slap_ros.labeling.motion_voter import MotionVoter
+from slap_ros.labeling.patch_voter import PatchVoter
 from slap_ros.labeling.shelf import Shelf
 from slap_ros.labeling.track_voter import TrackVoter
 from slap_ros.models.devices import pick_device
@@ -23,7 +24,7 @@ from slap_ros.models.versions import load_engine
 
 log = logging.getLogger(__name__)
 MODEL = "model"  # stands for the spec in the setting of that name
-WITNESSES = ("hog", "motion", "tracks")  # in the order in which they vote
+WITNESSES = ("hog", "motion", "tracks", "patches")  # in the order in which they vote
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,8 @@ def _witness(spec: str, wanted: frozenset[str], exact: frozenset[str], settings:
         )
     if kind == "hog":
         return HogVoter(known[0], settings.labeling.teacher_size)
+    if kind == "patches":
+        return PatchVoter(spec, known[0], settings.seed)
     return MotionVoter(spec, known[0])
 
 

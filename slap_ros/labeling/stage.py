@@ -91,6 +91,7 @@ class LabelerStage:
     def _erase(self, doomed: Doomed) -> int:
         if count := self._views.erase(doomed):
             self._streams.clear()  # with the samples that wait in them
+            self.committee.forget()
         return count
 
     def _stream(self, sample: Sample) -> _Stream:

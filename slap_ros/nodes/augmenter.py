@@ -36,6 +36,7 @@ class Augmenter(LearnerNode):
 
     def turn(self) -> None:
         self._stage.keeper.poll()
+        self._stage.take_answers()
         message = self._inbox.get(timeout=1)
         while message is not None:
             if not isinstance(message, PseudoLabels):

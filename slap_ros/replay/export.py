@@ -7,10 +7,16 @@ from typing import Any
 from PIL import Image
 
 from slap_ros import SlapError
+from slap_ros.answers import GIVEN, SPREAD
 from slap_ros.coco import annotation, category_ids
 from slap_ros.detection.offline import model_classes
 from slap_ros.frames import stored_frames
 from slap_ros.workdir import Workdir, write_json
+
+DESCRIPTION = (
+    "Frames labelled by a model, exported by slap_ros. A box whose origin is 'person' was given by "
+    "a person, and one whose origin is 'person_track' follows from such an answer."
+)
 
 
 def export_frames(workdir: Workdir, output: Path) -> str:
@@ -47,10 +53,13 @@ def export_frames(workdir: Workdir, output: Path) -> str:
     write_json(
         output / "labels.json",
         {
-            "info": {"description": "Frames labelled by a model, exported by slap_ros"},
+            "info": {"description": DESCRIPTION},
             "images": images,
             "annotations": annotations,
             "categories": [{"id": number, "name": name} for name, number in ids.items()],
         },
     )
-    return f"Wrote {len(images)} frames with {len(annotations)} model-labelled boxes to {output}."
+    given = sum(one["origin"] in (GIVEN, SPREAD) for one in annotations)
+    boxes = f"{len(annotations) - given} model-labelled boxes"
+    boxes += f", and {given} from a person's answers," * bool(given)
+    return f"Wrote {len(images)} frames with {boxes} to {output}."

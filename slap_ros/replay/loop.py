@@ -103,6 +103,7 @@ class Replay:
     def _tidy(self) -> None:
         """See to what a person has asked for meanwhile, and to frames that have expired."""
         self.server.poll()
+        self.augmenter.take_answers()
         for stage in (self.labeler, self.augmenter, self.trainer):
             if stage.keeper.poll():
                 self.on_erasure()

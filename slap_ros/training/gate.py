@@ -152,9 +152,15 @@ class Gate:
         if blocks:
             latest = list(dict.fromkeys(labels.block for labels in reversed(stored)))[:blocks]
             stored = [labels for labels in stored if labels.block in latest]
+        # Frames that a person has answered for take up to half of the places, however old.
+        answered = latest_blocks(
+            filter(self._held_out.is_answered, stored), self._limits.frames // 2
+        )
+        taken = {labels.id for block in answered for labels in block}
+        others = [labels for labels in stored if labels.id not in taken]
         return [
             question
-            for block in latest_blocks(stored, self._limits.frames)
+            for block in latest_blocks(others, self._limits.frames - len(taken)) + answered
             for labels in block
             for question in ask(
                 partial(self._held_out.image, labels.id.key),

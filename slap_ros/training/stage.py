@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from slap_ros import journal
+from slap_ros.answers import Answers
 from slap_ros.config import Settings
 from slap_ros.forgetting import Doomed, Keeper
 from slap_ros.frames import FrameStore
@@ -52,7 +53,10 @@ class TrainerStage:
         read_labelled_for(settings.training.labelled_data, wanted)
         limits = settings.gate
         store = partial(FrameStore, in_memory=settings.privacy.in_memory)
-        self.held_out = store(workdir.held_out_frames, limits.max_frames, limits.max_megabytes)
+        answers = Answers(workdir.answers)
+        self.held_out = store(
+            workdir.held_out_frames, limits.max_frames, limits.max_megabytes, answers=answers
+        )
         self._recent = store(workdir.calibration_frames, FRAMES, limits.max_megabytes)
         self.keeper = Keeper(workdir, workdir.trainer, settings.privacy.keep_days, self._erase)
         self._gate = Gate(settings, self.held_out, read_labelled_for(limits.guard_data, wanted))
@@ -113,6 +117,8 @@ class TrainerStage:
 
     def review(self, final: bool = False) -> Verdict | None:
         """Go back, or judge a candidate, if either is due. `final`: no more batches will come."""
+        if self.held_out.take_answers():
+            self._checked_block = ""  # they may show that version 0 is the better
         if not self._gate.ready:
             return None
         verdict = self._recheck()

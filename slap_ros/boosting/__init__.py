@@ -1,0 +1,1 @@
+"""Boosted classifiers of small grey patches, which owe nothing to any data set."""
