@@ -37,15 +37,17 @@ class Answers:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._known: dict[str, Answer | None] = {}  # by file name; None if it is damaged
-        self._next_poll = 0.0
+        self._settled_at: float | None = None
         self._index()
         self.poll()
 
-    def poll(self, every: float = 0) -> bool:
-        """Catch up with the folder, at most once in so many seconds. Says if it had changed."""
-        if time.monotonic() < self._next_poll:
+    def poll(self) -> bool:
+        """Catch up with the folder. Says if it had changed."""
+        changed_at = self._folder.stat().st_mtime if self._folder.exists() else 0.0
+        if changed_at == self._settled_at:
             return False
-        self._next_poll = time.monotonic() + every
+        # A file's time is coarse, so another change may yet come under the same one.
+        self._settled_at = changed_at if abs(time.time() - changed_at) > 2 else None
         names = {path.name for path in self._folder.glob("[0-9]*.json")}
         if names == self._known.keys():
             return False

@@ -87,6 +87,12 @@ def class_iou(a: Sequence[Box], b: Sequence[Box], grow: float = 0) -> np.ndarray
     return iou(grown(corners(a), grow), grown(corners(b), grow)) * same
 
 
+def beliefs(asked: Sequence[Box], found: Sequence[Box]) -> np.ndarray:
+    """For each box asked about, the best score among those found that fit it, or 0."""
+    scores = (class_iou(asked, found) >= 0.5) * np.array([box.score for box in found])
+    return np.asarray(scores.max(1, initial=0))
+
+
 def pair_up(overlap: np.ndarray, least: float) -> dict[int, int]:
     """Row to column, one to one, best overlap first."""
     pairs: dict[int, int] = {}

@@ -104,7 +104,7 @@ class FrameStore:
 
     def take_answers(self) -> bool:
         """Says whether there were any new ones, or any had been taken back."""
-        if not (self._answers and self._answers.poll(every=1)):
+        if not (self._answers and self._answers.poll()):
             return False
         for key, raw in self._raw.items():
             if (labels := self._corrected(raw)) != self.labels[key]:

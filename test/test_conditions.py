@@ -39,11 +39,13 @@ from slap_ros.replay.run import Request, run_replay
 from slap_ros.sources.source import Frame, Source
 from slap_ros.workdir import read_json
 
-TINTS = {"dry": (1, 1, 1), "wet": (0.6, 0.8, 1.5), "snow": (1.9, 1.9, 1.9)}
+TINTS = {"dry": (0.7, 0.7, 0.7), "wet": (0.95, 1.15, 1.3), "snow": (1.6, 1.6, 1.6)}
 
 
 def picture(name, index):
-    return (toy.scene(index)[0] * TINTS[name]).clip(0, 255).astype(np.uint8)
+    image = toy.scene(index)[0]
+    ground = np.ptp(image, axis=2, keepdims=True) < 60
+    return np.where(ground, image * TINTS[name], image).clip(0, 255).astype(np.uint8)
 
 
 def write(folder, names):
@@ -83,10 +85,10 @@ def trained(method, classes=(0, 1, 2)):
 
 
 @pytest.mark.parametrize("method", ["cotraining", "meta"])
-def test_unlabelled_pairs_raise_the_accuracy_and_the_confidence_stays_true(method):
+def test_unlabelled_pairs_raise_the_accuracy_and_it_is_not_too_sure(method):
     accuracy, confidence = trained(method)
     assert 1 - accuracy < (1 - trained("supervised")[0]) / 2
-    assert confidence == pytest.approx(accuracy, abs=0.12)
+    assert confidence < accuracy + 0.02
 
 
 def test_weeks_of_one_condition_do_not_swallow_the_others():

@@ -114,7 +114,8 @@ def test_answers_reach_a_running_augmenter_earn_training_once_and_are_not_evicte
     assert batches(augmenter) == 4 * 12 // 4
     assert len(augmenter.rounds.hard_negatives()) == 4
     augmenter.close()
-    assert batches(augmenter := AugmenterStage(settings, stocked)) == 0
+    augmenter = AugmenterStage(settings, stocked)
+    assert batches(augmenter) == 0
     for index in range(10, 60):
         augmenter.add(frame(index, [replace(box, track=0) for box in question.labels.boxes]))
     assert question.labels.id.key in augmenter.memory.store.labels
@@ -131,8 +132,7 @@ def test_answers_count_in_the_gate_however_old_their_frames(finished_run, workdi
         store.take_answers()
         return gate.judge(*[Examinee(1, good)] * 3).scores["1"]["clean"]
 
-    desk = Desk(workdir)
-    before = gate.judge(*[Examinee(1, good)] * 3).scores["1"]["clean"]
+    desk, before = Desk(workdir), agreement()
     for _ in range(12):
         assert ask(desk).labels.id.sequence < 240  # of the oldest, which the gate had left out
         desk.answer(ask(desk), None)

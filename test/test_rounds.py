@@ -29,7 +29,7 @@ def changed(frame, change):
 
 @pytest.fixture
 def run(learnt, settings_with):
-    """Two rounds on 20 frames, of which the first is changed. The student stays as it has learnt."""
+    """Two rounds on 20 frames, of which the first is changed. The student is not trained."""
 
     def go(values, change):
         settings = settings_with(ROUNDS | values)

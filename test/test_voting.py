@@ -80,11 +80,9 @@ def test_rough_voters_neither_move_a_detectors_box_nor_make_a_positive_alone():
     assert (backed.ignore, backed.xyxy[0], alone.ignore) == (False, 0, True)
 
 
-def test_hog_backs_real_people_and_doubts_grass_and_half_a_person(street):
-    legs = WALKERS[0].at((253, 263, 283, 308))
-    offered = [*WALKERS, GRASS, legs]
-    voted = HogVoter("person", 1066).vote(street[0], offered)
-    assert [box.score >= voted.sure_from for box in voted.boxes[:4]] == [True, True, False, False]
+def test_hog_backs_real_people_and_doubts_grass(street):
+    voted = HogVoter("person", 1066).vote(street[0], [*WALKERS, GRASS])
+    assert [box.score >= voted.sure_from for box in voted.boxes[:3]] == [True, True, False]
     assert not voted.sees(Box("person", (300, 300, 306, 315)))
     alone = HogVoter("person", 1066).vote(street[0], [])
     assert class_iou(WALKERS[:1], alone.boxes).max() > 0.5

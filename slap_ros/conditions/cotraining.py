@@ -8,6 +8,7 @@ from slap_ros.conditions.ensemble import Ensemble, Lesson
 ROUNDS, ROUND_STEPS = 8, 25
 MOST_PAIRS = 8  # for each time that an example is shown
 META_STEPS = 150
+SHARPEN = 3  # or the noise on the inputs would blur the labels further at every step
 
 
 def cotrain(ensemble: Ensemble, labelled: Lesson, pairs: Tensor) -> None:
@@ -32,9 +33,9 @@ def meta_cotrain(ensemble: Ensemble, labelled: Lesson, pairs: Tensor) -> None:
     helped its partner on the labelled examples."""
     for _ in range(META_STEPS):
         inputs = pairs[:, ensemble.some(pairs.shape[1])]
-        chances, all_count = ensemble.chances(inputs), torch.ones(inputs.shape[1])
+        chances, all_count = ensemble.chances(inputs) ** SHARPEN, torch.ones(inputs.shape[1])
         draws = torch.rand((*chances.shape[:3], 1), generator=ensemble.generator)
-        labels = (chances.cumsum(3)[..., :-1] < draws).sum(3)
+        labels = (chances.cumsum(3)[..., :-1] < draws * chances.sum(3, keepdim=True)).sum(3)
         as_teacher = ensemble.gradients(ensemble.losses(inputs, labels, all_count))
 
         known = ensemble.batch(labelled)

@@ -1,5 +1,6 @@
 """The user's example images, one folder for each condition, and their embeddings."""
 
+import functools
 import hashlib
 import logging
 from collections.abc import Callable
@@ -64,7 +65,8 @@ def embed_examples(
         known = safetensors.numpy.load(cache.read_bytes())
     used: dict[str, np.ndarray] = {}
 
-    def embedded(paths: list[Path]) -> np.ndarray:
+    @functools.cache  # views often share their images
+    def embedded(paths: tuple[Path, ...]) -> np.ndarray:
         vectors = []
         for path in paths:
             key = hashlib.sha256(path.read_bytes()).hexdigest()
@@ -80,7 +82,7 @@ def embed_examples(
 
     blocks = []
     for views in files.values():
-        each = [embedded(paths) for paths in views]
+        each = [embedded(tuple(paths)) for paths in views]
         rows = np.arange(max(map(len, each)))
         blocks.append(np.stack([vectors[rows % len(vectors)] for vectors in each]))
     if used.keys() != known.keys():

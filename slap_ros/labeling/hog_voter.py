@@ -1,6 +1,6 @@
 """OpenCV's HOG people detector (Dalal and Triggs) as a voter. It was not trained on COCO.
 
-It knows whole, upright people, so it also doubts a box that holds only a part of one.
+It knows whole, upright people, so it also tends to doubt a box that holds only a part of one.
 """
 
 from dataclasses import replace

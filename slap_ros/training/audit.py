@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from slap_ros.boxes import Box, class_iou, corners, covered, iou, positives
+from slap_ros.boxes import Box, beliefs, corners, covered, iou, positives
 from slap_ros.messages import Finding
 from slap_ros.models.predictor import Predictor
 
@@ -14,8 +14,7 @@ MOST_ALARMS = 5  # per frame
 def audit(student: Predictor, image: np.ndarray, labels: list[Box]) -> Finding:
     found = student.detect(image)
     judged = [box for box in positives(labels) if box.name in student.wanted]
-    scores = (class_iou(judged, found) >= 0.5) * np.array([box.score for box in found])
-    beliefs = scores.max(1, initial=0).tolist()
+    scores = beliefs(judged, found).tolist()
 
     xyxy, unsure = corners(found), corners([box for box in labels if box.ignore])
     on_a_label = iou(xyxy, corners(positives(labels))).max(1, initial=0) > 0.3
@@ -24,6 +23,6 @@ def audit(student: Predictor, image: np.ndarray, labels: list[Box]) -> Finding:
 
     to_fractions = 1 / image.shape[1], 1 / image.shape[0]
     return Finding(
-        [replace(b, score=s).moved(*to_fractions) for b, s in zip(judged, beliefs, strict=True)],
+        [replace(b, score=s).moved(*to_fractions) for b, s in zip(judged, scores, strict=True)],
         [box.moved(*to_fractions) for box in alarms[:MOST_ALARMS]],
     )

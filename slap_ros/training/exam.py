@@ -9,8 +9,9 @@ from functools import cache, partial
 import numpy as np
 import torch
 
+from slap_ros.answers import GIVEN, SPREAD
 from slap_ros.augmentation.effects import CONDITIONS, Effects, to_batch, to_images
-from slap_ros.boxes import Box
+from slap_ros.boxes import Box, beliefs
 from slap_ros.images import shrink
 from slap_ros.messages import Labels
 from slap_ros.models.predictor import Predictor
@@ -27,6 +28,7 @@ class Question:
     block: str
     condition: str
     load: Callable[[], tuple[np.ndarray, list[Box]]]
+    rejected: Sequence[Box] = ()  # by a person; corners are fractions
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class Answer:
     marks: Marks
     levels: dict[str, np.ndarray]  # each class's highest and median score, over all proposals
     finite: bool
+    on_yes: np.ndarray  # its score for each box that a person has confirmed
+    on_no: np.ndarray  # and for each that one has rejected
+
+    def contradictions(self, threshold: float) -> int:
+        return int((self.on_yes < threshold).sum() + (self.on_no >= threshold).sum())
 
 
 def latest_blocks(labels: Iterable[Labels], count: int) -> list[list[Labels]]:
@@ -71,8 +78,8 @@ def ask(
         return degrade(small, condition, int(labels.id.key[:7], 16)), boxes
 
     return [
-        Question(f"{key}/{condition}", labels.block, condition, cache(partial(load, condition)))
-        for condition in conditions
+        Question(f"{key}/{one}", labels.block, one, cache(partial(load, one)), labels.rejected)
+        for one in conditions
     ]
 
 
@@ -104,9 +111,12 @@ class Examinee:
         predictor = self.predictor
         boxes, scores = predictor.run(image)
         levels = np.stack([scores.max(0), np.median(scores, 0)], 1)
+        found, labels = predictor.decode(image, boxes, scores), respell(labels, predictor.wanted)
         own = predictor.underived.wanted
         return Answer(
-            mark(predictor.decode(image, boxes, scores), respell(labels, predictor.wanted)),
+            mark(found, labels),
             {n: levels[i] for i, n in predictor.classes.items() if n in own},
             bool(np.isfinite(boxes).all() and np.isfinite(scores).all()),
+            beliefs([box for box in labels if box.origin in (GIVEN, SPREAD)], found),
+            beliefs([box.moved(*image.shape[1::-1]) for box in question.rejected], found),
         )

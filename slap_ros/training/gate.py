@@ -84,7 +84,10 @@ class Gate:
                 f"agreement {gain.mean:+.1f} against version {rival.version} "
                 f"(needs +{gain.margin(self._limits):.1f}, over {gain.blocks} blocks)"
             )
-            if not gain.is_gain(self._limits):
+            heeds = vetoes.heeds_better(candidate, rival, clean, self._settings.threshold)
+            if heeds and not gain.is_loss(self._limits):
+                gains[-1] += f"; {heeds}"
+            elif not gain.is_gain(self._limits):
                 diverged = gain.is_loss(self._limits) and candidate.is_kin(rival)
                 return Verdict("refused", candidate.version, gains[-1], scores, diverged)
         if harm := next(self._harms(candidate, rivals, clean), None):
@@ -133,8 +136,11 @@ class Gate:
     ) -> Iterator[str]:
         for rival in rivals:
             yield from vetoes.protected(candidate, rival, clean, self._settings)
-            change = compare(candidate, rival, clean)
-            if -change.mean > max(change.error, 1e-9):
+            threshold, change = self._settings.threshold, compare(candidate, rival, clean)
+            if heedless := vetoes.heeds_better(rival, candidate, clean, threshold):
+                yield heedless
+            mends = vetoes.heeds_better(candidate, rival, clean, threshold)
+            if -change.mean > (change.margin(self._limits) if mends else max(change.error, 1e-9)):
                 yield f"clean agreement {change.mean:+.1f} against version {rival.version}"
         zero = rivals[-1]
         if going_back := self.recheck(candidate, zero):

@@ -15,6 +15,7 @@ from slap_ros.training.paired import compare
 ENOUGH = 5  # labels of a class that the rival finds, before losing most of them means anything
 FOUND_AT = 0.1  # a score low enough that only a lost class, not a less confident one, falls short
 SLACK = 0.03  # of a class's labels: the teachers' own slips account for this many errors
+ANSWERED = 4  # answered boxes by which two models must differ
 SILENCED = 100  # times weaker than before, and than the other classes have become
 
 
@@ -81,6 +82,25 @@ def protected(
             more = round(sign * change.mean * change.blocks)
             if more > max(change.error * change.blocks + 1e-6, SLACK * labels):
                 yield f"{more} more {fault} on '{name}' than version {rival.version}"
+
+
+def heeds_better(
+    first: Examinee, second: Examinee, questions: Sequence[Question], threshold: float
+) -> str:
+    """Says so, if at the threshold the first contradicts a person's answers far less often.
+
+    One fault hardly moves the agreement, so this alone can let a candidate pass, or bar it.
+    """
+    ours, theirs = (
+        sum(model.answer(question).contradictions(threshold) for question in questions)
+        for model in (first, second)
+    )
+    if theirs < max(2 * ours, ours + ANSWERED):
+        return ""
+    return (
+        f"version {first.version} contradicts {ours} answered boxes, "
+        f"and version {second.version} {theirs}"
+    )
 
 
 def _total(
