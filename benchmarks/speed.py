@@ -86,11 +86,6 @@ def gain(results: Results) -> Iterator[Row]:
     )
 
 
-def scaling(results: Results) -> Iterator[Row]:
-    for name, cost in results("scaling").items():
-        yield f"slap {name}", f"{cost['seconds']:.1f} s, {cost['megabytes']:.0f} MB", "", None
-
-
 def mall(results: Results) -> Iterator[Row]:
     one = results("learn", "mall", "lean")
     yield f"AP on mall, {one['spec']}", with_interval(np.array(one["ap"]), ".1f"), "", None
@@ -103,7 +98,6 @@ PARTS = {  # each with the jobs that it needs
     "swaps": (swaps, [DEFAULT, ("swaps",)]),
     "batches": (batches, [DEFAULT, ("batches",)]),
     "gain": (gain, [DEFAULT, ("fidelity",), ("prototype",)]),
-    "scaling": (scaling, [LEAN, ("scaling",)]),
     "mall": (mall, [("learn", "mall", "lean")]),
 }
 

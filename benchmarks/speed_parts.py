@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import subprocess
-import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -12,14 +10,13 @@ from typing import Any
 import cv2
 import numpy as np
 import peers
-import psutil
 import torch
-from live import image_message, running, toy, wait_for
+from live import image_message, running, wait_for
 from resuming import Bench
 from scoring import DATA_SETS, open_clip, score, source_path
 from slap_msgs.msg import TrainingStatus
 from slap_msgs.srv import UpdateModel
-from timing import percentiles, race
+from timing import percentiles, race, slap
 
 from slap_ros.augmentation.effects import to_batch, to_images
 from slap_ros.augmentation.stage import AugmenterStage
@@ -42,22 +39,10 @@ PROFILE = Path(__file__).absolute().parent.parent / "config" / "fastdds.xml"
 PROTOTYPE = {"frames": 160, "teacher_size": 1066, "steps": 150, "batch": 4}
 
 
-def _slap(*words: object) -> dict[str, float]:
-    start = time.monotonic()
-    process = subprocess.Popen([sys.executable, "-m", "slap_ros", *map(str, words)], stdout=2)
-    peak = 0
-    while process.poll() is None:  # the kernel's own peak would count this process, its parent
-        time.sleep(0.05)
-        peak = max(peak, psutil.Process(process.pid).memory_info().rss)
-    if process.returncode:
-        raise RuntimeError(f"slap {words[0]} failed.")
-    return {"seconds": time.monotonic() - start, "megabytes": peak / 1e6}
-
-
 def _replay(bench: Bench, source: Path, name: str, values: dict[str, Any], stop: int) -> Any:
     options = [f"--set={key}={value}" for key, value in (bench.values | values).items()]
     folder = bench.fresh(name)
-    return _slap("replay", source, "--workdir", folder, "--frames", f":{stop}", *options)
+    return slap("replay", source, "--workdir", folder, "--frames", f":{stop}", *options)
 
 
 def _learnt(bench: Bench, name: str) -> Workdir:
@@ -224,17 +209,3 @@ def swaps(bench: Bench) -> dict[str, Any]:
         seconds = (time.monotonic() - began) / SWAPS
         delays, missed = camera.since(first)
     return percentiles(delays) | {"missed": missed, "rate": rate, "swap": seconds, "start": start}
-
-
-def scaling(bench: Bench) -> dict[str, Any]:
-    """Replays are of the tests' toy world, since no clip here is ten times a useful one."""
-    video, folder = source_path(bench.data, "mall"), _learnt(bench, "campus lean").root
-    detect = ["detect", video, "--workdir", folder, "--output", bench.output / "boxes.json"]
-    costs = {f"detect, lean, {n} frames": _slap(*detect, f"--frames=:{n}") for n in (90, 900)}
-    toy.pretrain(weights := bench.output / "toy.pt")
-    clip = toy.write_frames(bench.fresh("toy clip"), range(1000))
-    for count in (100, 1000):
-        costs[f"replay, toy, {count} frames"] = _replay(
-            bench, clip, "toy", toy.settings(weights), count
-        )
-    return costs

@@ -3,7 +3,7 @@
 model: 'hf:facebook/detr-resnet-50'
 # The model to train. Empty: a copy of `model`.
 student: ''
-# The frozen labellers. Empty: `model` at `teacher_size`.
+# The voters: model specs, `model`, `hog`, `motion`, `tracks`, `patches`. Empty: `model`.
 teachers: []
 # A teacher's names for the model's classes, as `theirs=ours`.
 class_map: []
@@ -43,6 +43,8 @@ labeling:
   sample_rate: 5.0
   # Longer side of a teacher's input, in pixels.
   teacher_size: 1066
+  # Voters that must be sure of a positive. 0: all of those that can see it.
+  quorum: 0
   # Add a smaller, mirrored pass of each teacher, and fuse the boxes.
   fuse: true
   # Label the best frame of each stretch instead of its first.
@@ -93,6 +95,12 @@ training:
   gpu_share: 0.5
   # Protect what the pretrained model knows.
   retain: true
+  # Ignore the positives that the trained student still rejects.
+  filter: false
+  # Most training images, as a share, aimed at the student's false alarms.
+  # hard_negatives: 0.0  # 0.25 for a lean student
+  # Steps between rounds of filtering and mining.
+  round_steps: 100
   # A COCO or YOLO folder of your own to mix in.
   labelled_data: ''
   # Share of training images from that folder.
@@ -117,6 +125,20 @@ gate:
   max_frames: 200
   # Most disk space for held-out frames.
   max_megabytes: 200
+
+conditions:
+  # A folder with a folder of a few images for each condition.
+  examples: ''
+  # The frozen DINOv2: a hub name or a folder.
+  model: facebook/dinov2-small
+  # How the cameras teach each other. `supervised`: they do not.
+  method: cotraining
+  # Most seconds between the two images of a pair.
+  max_gap: 1.0
+  # Seconds between answers.
+  period: 2.0
+  # Most unlabelled pairs that are remembered.
+  max_pairs: 2000
 
 privacy:
   # Days after which a stored frame is deleted.

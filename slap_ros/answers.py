@@ -59,7 +59,7 @@ class Answers:
 
     def give(self, answer: Answer) -> None:
         """It is on the disk when this returns."""
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
         write_atomically(self._path(answer), answer.model_dump_json().encode())
         self._known[self._path(answer).name] = answer
         self._index()

@@ -19,7 +19,7 @@ from slap_ros.workdir import BusyError, Workdir, write_atomically
 ANSWER_SECONDS = 300  # a trainer looks at its inbox between judgements
 
 
-def forget(workdir: Workdir, between: list[str] | None) -> str:
+def forget_frames(workdir: Workdir, between: list[str] | None) -> str:
     request = Request()
     if between:
         request.between = start, end = parse_moment(between[0]), parse_moment(between[1])

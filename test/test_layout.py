@@ -1,7 +1,9 @@
 import ast
+import graphlib
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 from slap_ros.launching import NODES
@@ -10,15 +12,36 @@ ROOT = Path(__file__).parent.parent
 ROS = re.compile(r"rclpy|rcl_interfaces|message_filters|cv_bridge|launch(_ros)?|\w+_(msgs|srvs)")
 
 
-def test_only_nodes_imports_ros():
-    importers = set()
+def imports():
+    """What each module or package at the top of slap_ros imports, as lists of names."""
+    found = defaultdict(list)
     for path in (ROOT / "slap_ros").rglob("*.py"):
+        part = path.relative_to(ROOT).parts[1].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text())):
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            names += [node.module] if isinstance(node, ast.ImportFrom) else []
-            if any(ROS.fullmatch(name.partition(".")[0]) for name in names):
-                importers.add(path.parent.name)
-    assert importers == {"nodes"}
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                before = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                found[part] += [(before + alias.name).split(".") for alias in node.names]
+    return found
+
+
+def test_only_nodes_imports_ros():
+    found = imports()
+    assert {part for part in found if any(ROS.fullmatch(n[0]) for n in found[part])} == {"nodes"}
+
+
+def test_imports_run_one_way():
+    graph = {
+        part: {name[1] for name in names if name[0] == "slap_ros"} - {part}
+        for part, names in imports().items()
+    }
+    order = list(graphlib.TopologicalSorter(graph).static_order())  # which raises on a cycle
+    assert order.index("models") < order.index("training") < order.index("nodes")
+    assert not any("nodes" in used for used in graph.values())
+
+
+def test_help_loads_no_library():
+    output = subprocess.check_output([sys.executable, "-S", "-m", "slap_ros", "--help"], cwd=ROOT)
+    assert b"review" in output
 
 
 def test_the_launch_table_imports_without_any_installed_library():

@@ -72,7 +72,7 @@ def test_a_persons_label_is_never_filtered(run):
 
 
 def test_background_that_the_student_fires_on_is_mined_up_to_the_cap(run, monkeypatch):
-    monkeypatch.setattr("slap_ros.augmentation.stage.MANY_NEGATIVES", 1)
+    monkeypatch.setattr("slap_ros.augmentation.picker.MANY_NEGATIVES", 1)
     augmenter, key, batches = run({"training.hard_negatives": 0.25}, lambda boxes: boxes[1:])
     assert {found for found, _ in augmenter.rounds.hard_negatives()} == {key}
     shares = [batch.keys.count(key) / len(batch.keys) for batch in batches]

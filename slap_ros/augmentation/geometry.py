@@ -9,6 +9,7 @@ from slap_ros.boxes import Box
 from slap_ros.images import fitted, resize
 
 GREY = 114
+ZOOM = (0.8, 1.3)  # of a training image, against what is served
 MIN_VISIBLE = 0.5  # a box with less of itself left in view becomes an ignore region
 
 

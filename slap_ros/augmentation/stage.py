@@ -1,42 +1,28 @@
 """The augmenter stage: keeps the training frames, and makes fresh hard batches of them."""
 
 import math
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from slap_ros.answers import Answers
 from slap_ros.augmentation.effects import Effects, to_batch, to_images
-from slap_ros.augmentation.geometry import View, random_view
+from slap_ros.augmentation.geometry import ZOOM, View, random_view
 from slap_ros.augmentation.memory import ReplayMemory
+from slap_ros.augmentation.picker import Drawn, Picker
 from slap_ros.augmentation.plan import draw_plan, effect_shares
 from slap_ros.augmentation.rounds import Rounds
-from slap_ros.boxes import Box, positives
+from slap_ros.boxes import positives
 from slap_ros.config import Settings
 from slap_ros.forgetting import Keeper
-from slap_ros.images import fitted, shrink
-from slap_ros.messages import Batch, Feedback, LabelledFrame, Origin, Velocity
+from slap_ros.images import fitted
+from slap_ros.messages import Batch, Feedback, LabelledFrame
 from slap_ros.models.devices import pick_device
-from slap_ros.sources.labelled import read_labelled
 from slap_ros.workdir import Workdir, read_json, write_json
 
 AHEAD = 2  # batches that may be on their way to the trainer
-ZOOM = (0.8, 1.3)
 TRIES = 3  # for a crop with an object in it
-MANY_NEGATIVES = 20
 SAVE_EVERY = 20  # batches; a crash makes no more than these twice
-
-
-@dataclass(frozen=True)
-class _Drawn:
-    key: str
-    image: np.ndarray
-    boxes: list[Box]
-    velocity: Velocity = (0.0, 0.0)
-    origin: Origin | None = None
-    hard_negative: Box | None = None
 
 
 class AugmenterStage:
@@ -48,7 +34,7 @@ class AugmenterStage:
         self._views: int = state["views"]  # training images that the frames so far have earned
         self._batches: int = state["batches"]
         self._answered: int = state.get("answered", 0)  # the last answer that has earned views
-        self._credit, self._longest = 0, round(settings.input_size * ZOOM[1])
+        self._credit = 0
         self._rng = np.random.default_rng([settings.seed, self._batches])
         self._device = pick_device(settings)
         self._effects = Effects(int(self._rng.integers(2**31)), self._device)
@@ -60,8 +46,7 @@ class AugmenterStage:
         self.keeper = Keeper(
             workdir, workdir.augmenter, settings.privacy.keep_days, self.memory.erase
         )
-        own = settings.training.labelled_data
-        self._own = read_labelled(Path(own)) if own else []
+        self._picker = Picker(settings, self.memory, self.rounds, self._rng)
 
     def add(self, frame: LabelledFrame) -> None:
         wanted = frame.labels.split == "train" and self.keeper.admits(frame.labels.times)
@@ -102,22 +87,13 @@ class AugmenterStage:
         self._save()
 
     def _audit_batch(self, size: int) -> Batch | None:
-        frames: dict[str, tuple[np.ndarray, list[Box]]] = {}
-        waiting = self.rounds.waiting
-        while waiting and len(frames) < size:
-            if frame := self.memory.recall(waiting[0], self._longest):
-                image, boxes = shrink(*frame, self._settings.input_size)
-                if any(image.shape != other.shape for other, _ in frames.values()):
-                    break
-                frames[waiting[0]] = image, boxes
-            del waiting[0]
-        if not frames:
+        if not (frames := self._picker.for_audit(size)):
             return None
         images, labels = zip(*frames.values(), strict=True)
         return Batch([*frames], np.stack(images), list(labels), self._views // size, audit=True)
 
     def _training_batch(self, size: int) -> Batch | None:
-        if not (drawn := self._draw(size)):
+        if not (drawn := self._picker.for_training(size, self._batches)):
             return None
         self._views -= size
         self._batches += 1
@@ -148,7 +124,7 @@ class AugmenterStage:
         origins = [one.origin for one in drawn if one.origin]
         return Batch(keys, to_images(hard), boxes, self._views // size, origins)
 
-    def _view(self, drawn: _Drawn, canvas: tuple[int, int]) -> View:
+    def _view(self, drawn: Drawn, canvas: tuple[int, int]) -> View:
         zoom = math.exp(self._rng.uniform(*np.log(ZOOM))) * self._settings.input_size / max(canvas)
         aim = drawn.hard_negative
         for _ in range(TRIES):
@@ -156,41 +132,6 @@ class AugmenterStage:
             if aim or positives(view.boxes):
                 break
         return view
-
-    def _draw(self, count: int) -> list[_Drawn]:
-        """Frames from the memory, then any from the user's own folder."""
-        stored: list[_Drawn] = []
-        own: list[_Drawn] = []
-        mined = self._mined(count)
-        while len(stored) + len(own) < count and self.memory.store.labels:
-            if mined:
-                stored += self._recall(*mined.pop())
-            elif self._own and self._rng.random() < self._settings.training.labelled_share:
-                example = self._own[self._rng.integers(len(self._own))]
-                own.append(_Drawn("user", *example.load()))
-            else:
-                stored += self._recall(self.memory.draw())
-        return stored + own
-
-    def _mined(self, size: int) -> list[tuple[str, Box]]:
-        """This batch's hard negatives. Too many make training unstable, so their share is capped,
-        and is less while there are only a few."""
-        each = self._settings.training.hard_negatives * size
-        count = int(each * (self._batches + 1)) - int(each * self._batches)
-        found = self.rounds.hard_negatives() if count else []
-        if not found or self._rng.random() > len(found) / MANY_NEGATIVES:
-            return []
-        weights = np.array([box.score for _, box in found]) ** 2
-        return [found[i] for i in self._rng.choice(len(found), count, p=weights / weights.sum())]
-
-    def _recall(self, key: str, negative: Box | None = None) -> list[_Drawn]:
-        """The frame, unless it has gone."""
-        if not (frame := self.memory.recall(key, self._longest)):
-            return []
-        (image, boxes), labels = frame, self.memory.store.labels[key]
-        size = image.shape[1], image.shape[0]
-        boxes, aim = self.rounds.filtered(key, boxes, size), negative and negative.moved(*size)
-        return [_Drawn(key, image, boxes, labels.velocity, labels.origin, aim)]
 
     def _save(self) -> None:
         state = {"views": self._views, "batches": self._batches, "answered": self._answered}

@@ -9,6 +9,7 @@ from slap_ros.config import Settings
 from slap_ros.models.devices import uses_openvino
 from slap_ros.models.registry import fingerprint
 from slap_ros.models.store import ModelStore, Version, VersionError
+from slap_ros.models.versions import store_pretrained
 
 
 class Shelf:
@@ -34,9 +35,6 @@ class Shelf:
         store.sweep()
         with suppress(VersionError):
             return store.open(0)
-        if self._zero and self._zero.manifest.spec == spec and not self._zero.manifest.stretch_to:
-            return store.adopt(self._zero)
-        from slap_ros.models.making import write_pretrained
-
-        with store.draft() as draft:
-            return store.commit(write_pretrained(draft, spec, size, self._settings))
+        zero = self._zero
+        fits = zero and zero.manifest.spec == spec and not zero.manifest.stretch_to
+        return store_pretrained(store, spec, size, self._settings, zero if fits else None)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -65,14 +66,19 @@ def write_pretrained(folder: Path, spec: str, size: int, settings: Settings) -> 
     detector = load_detector(spec, size)
     (folder / WEIGHTS).write_bytes(weights_of(detector.network))
     write_artefact(folder, detector.network, settings)
-    manifest = Manifest(
-        version=0, spec=spec, input_size=size, origin=fingerprint(spec), **traits(detector)
-    )
-    return Version.listing(folder, manifest)
+    return Version.listing(folder, _as_zero(detector, spec, size))
 
 
-def engine_for(network: nn.Module, settings: Settings) -> Engine:
-    if (model := _converted(network, settings, Converter())) is not None:
+@cache
+def converter_for(spec: str, size: int, classes: int) -> Converter:
+    """One for each architecture, or a robot that converts versions itself would grow with each."""
+    return Converter()
+
+
+def engine_for(
+    network: nn.Module, settings: Settings, converter: Converter | None = None
+) -> Engine:
+    if (model := _converted(network, settings, converter or Converter())) is not None:
         return openvino_engine(model)
     return torch_engine(network, pick_device(settings), settings.cuda_graphs)
 
@@ -80,9 +86,14 @@ def engine_for(network: nn.Module, settings: Settings) -> Engine:
 def load_frozen(spec: str, size: int, settings: Settings) -> Predictor:
     """A pretrained model as it comes, with all of its classes."""
     detector = load_detector(spec, size)
-    manifest = Manifest(version=0, spec=spec, input_size=size, **traits(detector))
+    manifest = _as_zero(detector, spec, size)
     engine = engine_for(detector.network, settings)
     return Predictor.of(manifest, engine, frozenset(detector.classes.values()))
+
+
+def _as_zero(detector: Detector, spec: str, size: int) -> Manifest:
+    origin = fingerprint(spec)
+    return Manifest(version=0, spec=spec, input_size=size, origin=origin, **traits(detector))
 
 
 def _converted(network: nn.Module, settings: Settings, converter: Converter) -> object | None:

@@ -1,7 +1,9 @@
 """From a version on disk to a predictor. With an OpenVINO artefact, torch is never imported."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from slap_ros import SlapError
@@ -63,9 +65,11 @@ def load_engine(version: Version, settings: Settings, kept: Path | None = None) 
     try:
         if path := artefact(version, settings):
             return openvino_engine(path, kept, repr((path.name, version.manifest.files)))
-        from slap_ros.models.making import engine_for, load_weights
+        from slap_ros.models.making import converter_for, engine_for, load_weights
 
-        return engine_for(load_weights(version).network, settings)
+        manifest = version.manifest
+        converter = converter_for(manifest.spec, manifest.input_size, len(manifest.classes))
+        return engine_for(load_weights(version).network, settings, converter)
     except (RuntimeError, OSError) as error:
         raise VersionError(f"Version {version.manifest.version} does not load: {error}") from error
 
@@ -82,13 +86,25 @@ def version_zero(store: ModelStore, settings: Settings, twin: Version | None = N
             return _with_known_classes(store.open(0), settings)
         except VersionError as error:
             log.warning("%s Making it again.", error)
+    check = partial(_with_known_classes, settings=settings)
+    return store_pretrained(store, settings.model, settings.input_size, settings, twin, check)
+
+
+def store_pretrained(
+    store: ModelStore,
+    spec: str,
+    size: int,
+    settings: Settings,
+    twin: Version | None,
+    check: Callable[[Version], Version] = lambda version: version,
+) -> Version:
+    """As version 0, unless `check` raises."""
     if twin:
         return store.adopt(twin)
     from slap_ros.models.making import write_pretrained
 
     with store.draft() as folder:
-        made = write_pretrained(folder, settings.model, settings.input_size, settings)
-        return store.commit(_with_known_classes(made, settings))
+        return store.commit(check(write_pretrained(folder, spec, size, settings)))
 
 
 def fetch_zero(store: ModelStore, settings: Settings, read: ReadChunk) -> Version:

@@ -25,7 +25,8 @@ def export_frames(workdir: Workdir, output: Path) -> str:
         raise SlapError(f"{workdir.root} holds no labelled frames.")
     if output.exists() and any(output.iterdir()):
         raise SlapError(f"{output} is not empty. Choose a new folder.")
-    (output / "images").mkdir(parents=True)
+    output.mkdir(parents=True, exist_ok=True)
+    (output / "images").mkdir(mode=0o700)  # as private as they were in the work folder
     classes = model_classes(workdir)
     extra = {box.name for one in frames.values() for box in one.boxes} - set(classes.values())
     ids = category_ids(classes | dict(enumerate(sorted(extra), max(classes, default=0) + 1)))

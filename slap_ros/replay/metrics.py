@@ -1,27 +1,22 @@
 """The numbers of a finished replay. Nothing here feeds back into learning."""
 
-import hashlib
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
-from slap_ros import SlapError, coco, journal
+from slap_ros import journal
 from slap_ros.augmentation.effects import CONDITIONS
-from slap_ros.boxes import Box, positives
 from slap_ros.frames import FrameStore
 from slap_ros.labeling.box_voter import BoxVoter
 from slap_ros.labeling.scene import Scene
 from slap_ros.messages import Labels, SampleId
-from slap_ros.models.predictor import Predictor
 from slap_ros.replay.loop import Replay
 from slap_ros.replay.progress import Progress
-from slap_ros.sources.labelled import Coco
+from slap_ros.replay.truth import Truth, unlearnt
 from slap_ros.sources.source import Source
 from slap_ros.spread import spread
 from slap_ros.training.agreement import agreement
@@ -33,45 +28,6 @@ from slap_ros.workdir import Workdir
 FRAMES = 8  # for the agreement per condition; each is run in 7 conditions by 2 models
 DECISIONS = 500
 Shown = list[tuple[np.ndarray, Labels]]
-
-
-def _unlearnt(learnt: list[range], positions: list[int]) -> list[int]:
-    return [p for p in positions if not any(p - 1 in frames for frames in learnt)]
-
-
-@dataclass(frozen=True)
-class Truth:
-    source: Source
-    boxes: dict[int, list[Box]]  # by position
-    includes_learnt: bool
-
-    @classmethod
-    def read(cls, path: Path, source: Source, learnt: list[range]) -> "Truth":
-        """The labelled frames that were not learnt from; all of them, if there are no such."""
-        boxes = Coco.read(path).boxes()
-        if outside := [number for number in boxes if not 1 <= number <= source.total]:
-            raise SlapError(
-                f"{path} has an image with id {outside[0]}, but an id is a frame's position, "
-                f"and {source.path} has frames 1 to {source.total}."
-            )
-        unlearnt = _unlearnt(learnt, list(boxes))
-        chosen = {position: boxes[position] for position in unlearnt or boxes}
-        if not any(map(positives, chosen.values())):
-            raise SlapError(f"{path} has no boxes on the frames to be scored.")
-        return cls(source, chosen, includes_learnt=not unlearnt)
-
-    def score(self, models: dict[str, Predictor]) -> dict[str, Any]:
-        found: dict[str, dict[int, list[Box]]] = {name: {} for name in models}
-        for frame in tqdm(self.source, "Scoring", unit="frame", disable=None):
-            if frame.position in self.boxes and (image := frame.image()) is not None:
-                for name, model in models.items():
-                    found[name][frame.position] = model.detect(image)
-        return {
-            "frames": len(self.boxes),
-            "includes_learnt_frames": self.includes_learnt,
-            "fingerprint": hashlib.sha256(repr(self.boxes).encode()).hexdigest()[:16],
-            "models": {n: coco.summarise(coco.evaluate(self.boxes, b)) for n, b in found.items()},
-        }
 
 
 def latest_frames(store: FrameStore, count: int) -> Shown:
@@ -91,7 +47,7 @@ def report_frames(replay: Replay, unseen: Source | None, learnt: list[range]) ->
     if unseen is None:
         return latest_frames(replay.trainer.held_out, FRAMES)
     every = list(range(1, unseen.total + 1))
-    pool = _unlearnt(learnt, every) or every
+    pool = unlearnt(learnt, every) or every
     positions = set(spread(pool, FRAMES))
     shown = []
     for frame in unseen:

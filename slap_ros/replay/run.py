@@ -14,9 +14,10 @@ from slap_ros.config import build_settings
 from slap_ros.detection.records import stored_settings
 from slap_ros.messages import Batch
 from slap_ros.replay.loop import Replay
-from slap_ros.replay.metrics import Truth, gather_metrics, report_frames
+from slap_ros.replay.metrics import gather_metrics, report_frames
 from slap_ros.replay.progress import Progress
 from slap_ros.replay.report import write_report
+from slap_ros.replay.truth import Truth
 from slap_ros.sources.opening import open_source
 from slap_ros.sources.source import Frame, Source
 from slap_ros.workdir import Workdir, write_json

@@ -45,6 +45,7 @@ class Candidates:
         self.zero = self._examinee(zero)
         self.best = self._last_good(best)
         self.last_made = zero.manifest  # whether it was kept or not
+        self._weights_size = zero.manifest.files[WEIGHTS].size
 
     @property
     def can_quantize_zero(self) -> bool:
@@ -55,9 +56,8 @@ class Candidates:
     def cost(self) -> int:
         """The most bytes that one more version is likely to need written, the detector's copy and
         compiled model included."""
-        sizes = {name: file.size for name, file in self.last_made.files.items()}
-        weights = sizes.pop(WEIGHTS, self._zero.manifest.files[WEIGHTS].size)
-        return 2 * weights + 3 * sum(sizes.values())
+        others = [file.size for name, file in self.last_made.files.items() if name != WEIGHTS]
+        return 2 * self._weights_size + 3 * sum(others)
 
     def cost_of(self, verdict: Verdict) -> int:
         if verdict.outcome in ("accepted", "quantized"):
@@ -94,6 +94,7 @@ class Candidates:
 
         With `keep`, it is stored even if it is refused.
         """
+        self._weights_size = sum(tensor.nbytes for tensor in network.state_dict().values())
         fewer = len(manifest.classes) < len(self._zero.manifest.classes)
         manifest = manifest.model_copy(update={"fewer_classes": fewer})
         # A copy of the model is treated as version 0 was, so that its gain is its own.

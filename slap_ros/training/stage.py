@@ -188,7 +188,7 @@ class TrainerStage:
         self.state.candidates += 1
         self._save()
         # A small student may be all that a board can run, so its last state is there to be pinned.
-        keep = final and not self._is_copy
+        keep = (final or self.steps_to_go == 0) and not self._is_copy
         network = self.student.average
         verdict = self.versions.offer(network, self._manifest(), self._recent_images(), keep)
         if not verdict.diverged:

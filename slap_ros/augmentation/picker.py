@@ -1,0 +1,85 @@
+"""Which frames go into a batch: stored ones, hard negatives, and the user's own."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from slap_ros.augmentation.geometry import ZOOM
+from slap_ros.augmentation.memory import ReplayMemory
+from slap_ros.augmentation.rounds import Rounds
+from slap_ros.boxes import Box
+from slap_ros.config import Settings
+from slap_ros.images import shrink
+from slap_ros.messages import Origin, Velocity
+from slap_ros.sources.labelled import read_labelled
+
+MANY_NEGATIVES = 20
+
+
+@dataclass(frozen=True)
+class Drawn:
+    key: str
+    image: np.ndarray
+    boxes: list[Box]
+    velocity: Velocity = (0.0, 0.0)
+    origin: Origin | None = None
+    hard_negative: Box | None = None
+
+
+class Picker:
+    def __init__(
+        self, settings: Settings, memory: ReplayMemory, rounds: Rounds, rng: np.random.Generator
+    ) -> None:
+        self._settings, self._memory, self._rounds, self._rng = settings, memory, rounds, rng
+        self._longest = round(settings.input_size * ZOOM[1])
+        own = settings.training.labelled_data
+        self._own = read_labelled(Path(own)) if own else []
+
+    def for_audit(self, size: int) -> dict[str, tuple[np.ndarray, list[Box]]]:
+        """The next frames of the round, if it has any left: whole, and of one shape."""
+        frames: dict[str, tuple[np.ndarray, list[Box]]] = {}
+        waiting = self._rounds.waiting
+        while waiting and len(frames) < size:
+            if frame := self._memory.recall(waiting[0], self._longest):
+                image, boxes = shrink(*frame, self._settings.input_size)
+                if any(image.shape != other.shape for other, _ in frames.values()):
+                    break
+                frames[waiting[0]] = image, boxes
+            del waiting[0]
+        return frames
+
+    def for_training(self, count: int, batches: int) -> list[Drawn]:
+        """Frames from the memory, then any of the user's own. `batches` have gone before."""
+        stored: list[Drawn] = []
+        own: list[Drawn] = []
+        mined = self._mined(count, batches)
+        while len(stored) + len(own) < count and self._memory.store.labels:
+            if mined:
+                stored += self._recall(*mined.pop())
+            elif self._own and self._rng.random() < self._settings.training.labelled_share:
+                example = self._own[self._rng.integers(len(self._own))]
+                own.append(Drawn("user", *example.load()))
+            else:
+                stored += self._recall(self._memory.draw())
+        return stored + own
+
+    def _mined(self, size: int, batches: int) -> list[tuple[str, Box]]:
+        """This batch's hard negatives. Too many make training unstable, so their share is capped,
+        and is less while there are only a few."""
+        each = self._settings.training.hard_negatives * size
+        count = int(each * (batches + 1)) - int(each * batches)
+        found = self._rounds.hard_negatives() if count else []
+        if not found or self._rng.random() > len(found) / MANY_NEGATIVES:
+            return []
+        weights = np.array([box.score for _, box in found]) ** 2
+        return [found[i] for i in self._rng.choice(len(found), count, p=weights / weights.sum())]
+
+    def _recall(self, key: str, negative: Box | None = None) -> list[Drawn]:
+        """The frame, unless it has gone."""
+        if not (frame := self._memory.recall(key, self._longest)):
+            return []
+        (image, boxes), labels = frame, self._memory.store.labels[key]
+        size = image.shape[1], image.shape[0]
+        boxes, aim = self._rounds.filtered(key, boxes, size), negative and negative.moved(*size)
+        return [Drawn(key, image, boxes, labels.velocity, labels.origin, aim)]
