@@ -74,9 +74,8 @@ def commands() -> str:
         ]
         arguments = markdown(["Argument", "Meaning"], *rows) if rows else ""
         title = f"## slap {summary.dest}\n\n{summary.help[0].upper()}{summary.help[1:]}."
-        sections.append(
-            f"{title}\n\n```text\n{textwrap.fill(usage, 96, subsequent_indent='    ', break_on_hyphens=False)}\n```\n\n{arguments}".strip()
-        )
+        usage = textwrap.fill(usage, 96, subsequent_indent="    ", break_on_hyphens=False)
+        sections.append(f"{title}\n\n```text\n{usage}\n```\n\n{arguments}".strip())
     return "\n\n".join([COMMANDS, *sections]) + "\n"
 
 
