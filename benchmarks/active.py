@@ -7,7 +7,7 @@ from typing import Any
 import ballots
 import numpy as np
 import patch_trials
-from patch_trials import ASKED, RANDOM_ANSWERS
+from patch_trials import ASKED, DETECTED, RANDOM_ANSWERS
 from resuming import Bench, Row, arguments, open_bench, report
 
 PARTS = ("asking", "features", "noise", "views", "fault", "page")
@@ -54,8 +54,10 @@ def noise(bench: Bench) -> Iterator[Row]:
 def views(bench: Bench) -> Iterator[Row]:
     before, after = np.mean([[*run.values()] for run in _seeds(bench, "views")], 0)
     for view, old, new in zip(("grey", "difference"), before, after, strict=True):
-        title = f"False positives of the {view} view, co-trained"
-        yield title, f"{old:.0f} to {new:.0f}", "half", bool(new <= old / 2)
+        for rate, was, now in zip(DETECTED, old, new, strict=True):
+            title = f"Co-training: the {view} view's false positives, {rate:.0%} detected"
+            verdict = ("half", bool(now <= was / 2)) if rate == DETECTED[0] else ("", None)
+            yield title, f"{was:.1f} to {now:.1f}", *verdict
 
 
 def fault(bench: Bench) -> Iterator[Row]:

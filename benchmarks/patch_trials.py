@@ -24,7 +24,7 @@ ROUNDS = 60
 RANDOM_ANSWERS = 1600
 ASKED = (20, 40, 60, 80, 100, 130, 160, 200, 250, 300, 350, 400)
 FLIPPED, GOAL, NOISY_ROUNDS = 0.2, 0.22, 200
-DETECTED = 0.9
+DETECTED = (0.9, 0.8)
 
 
 @dataclass(frozen=True)
@@ -127,8 +127,8 @@ def noise(bench: Bench, seed: int) -> dict[str, float]:
     }
 
 
-def views(bench: Bench, seed: int) -> dict[str, list[int]]:
-    """False positives of each view, at one detection rate. The labelled patches are 50 people in a
+def views(bench: Bench, seed: int) -> dict[str, Any]:
+    """False positives of each view, at each detection rate. The labelled patches are 50 people in a
     row, and the background of their frames."""
     pool, test, rng = _start(bench, seed)
     people = np.flatnonzero(pool.labels > 0)
@@ -137,11 +137,10 @@ def views(bench: Bench, seed: int) -> dict[str, list[int]]:
     known[people[first] : people[first + 50]] = True
     labelled, labels, train = pool.views[:, known], pool.labels[known], partial(_adaboost, rng)
 
-    def false_positives(model: Boosted, patches: np.ndarray) -> int:
+    def false_positives(model: Boosted, patches: np.ndarray) -> list[int]:
         scores = model.scores(patches)
-        return int(
-            (scores[test.labels < 0] >= np.quantile(scores[test.labels > 0], 1 - DETECTED)).sum()
-        )
+        least = np.quantile(scores[test.labels > 0], 1 - np.array(DETECTED))
+        return (scores[test.labels < 0, None] >= least).sum(0).tolist()
 
     stages = {
         "before": [train(view, labels) for view in labelled],

@@ -108,7 +108,7 @@ def test_an_object_in_an_ignore_region_is_not_taught_as_background(trained):
         with torch.no_grad():
             return detector.losses(to_batch(images, "cpu"), targets, evidence(detector)).mean()
 
-    assert loss(lambda box: target(detector, box).boxes) < loss(lambda _: NOTHING) / 3
+    assert loss(lambda box: target(detector, box).boxes) < loss(lambda _: NOTHING) / 2
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])

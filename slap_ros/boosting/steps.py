@@ -4,8 +4,10 @@ import math
 from typing import Protocol
 
 import numpy as np
-from scipy.optimize import brentq, minimize_scalar
+from scipy.optimize import brentq
 from scipy.special import erfc, erfcinv
+
+MOST_SAY = 3.0
 
 
 class Rule(Protocol):
@@ -63,12 +65,8 @@ class RobustBoost:
 
         def best(passed: float) -> tuple[float, float]:
             shrunk, time = margins * math.exp(-passed), self.time + passed
-            found = minimize_scalar(
-                lambda say: self.potential(shrunk + say * right, time),
-                bounds=(0, 2 * self._sigma(time)),
-                options={"xatol": 1e-4},
-            )
-            return found.fun - before, found.x
+            say = self._say(shrunk, right, time)
+            return self.potential(shrunk + say * right, time) - before, say
 
         if best(0)[0] >= 0:
             return 0.0, 1.0
@@ -80,6 +78,22 @@ class RobustBoost:
         say = best(passed)[1]
         self.time = 1.0 if passed == left else self.time + passed
         return say, math.exp(-passed)
+
+    def _say(self, margins: np.ndarray, right: np.ndarray, time: float) -> float:
+        """The least that leaves no edge. A feature that is never wrong gets a large one."""
+
+        def edge(say: float) -> float:
+            squares = self._standard(margins + say * right, time) ** 2
+            return float(right @ np.exp(squares.min() - squares))
+
+        if edge(0) <= 0:
+            return 0.0
+        low, high = 0.0, self._sigma(time) / 8
+        while edge(high) > 0:
+            if high > MOST_SAY:
+                return high
+            low, high = high, 2 * high
+        return float(brentq(edge, low, high, xtol=1e-5))
 
     def _sigma(self, time: float) -> float:
         return math.sqrt(self._variance * math.exp(2 * (1 - time)) - 1)

@@ -19,20 +19,26 @@ def cotrain_views(
     models = [train(view[~check], labels[~check]) for view in labelled]
     for turn in range(turns):
         known = ~check if turn < turns - 1 else np.ones_like(check)
-        scores = [model.scores(view) for model, view in zip(models, unlabelled, strict=True)]
-        passed_on = [
-            _beyond_doubt(scores[view], models[view].scores(labelled[view][check]), labels[check])
-            for view in (1, 0)
-        ]
-        for view, given in enumerate(passed_on):
+        each = zip(models, unlabelled, labelled[:, check], strict=True)
+        opinions = [_Opinion(m.scores(u), m.scores(c), labels[check]) for m, u, c in each]
+        for view, (own, partner) in enumerate((opinions, opinions[::-1])):
+            # Two views of one patch share some mistakes, so neither takes what it finds absurd.
+            given = (partner.sure_of & own.may_be).astype(int) - (partner.sure_not & own.may_not_be)
             negatives = np.flatnonzero(given < 0)
-            hardest = negatives[np.argsort(-scores[view][negatives])[:MOST_NEGATIVES]]
+            hardest = negatives[np.argsort(-own.scores[negatives])[:MOST_NEGATIVES]]
             rows = np.r_[np.flatnonzero(given > 0), hardest]
             patches = np.concatenate([labelled[view][known], unlabelled[view][rows]])
             models[view] = train(patches, np.r_[labels[known], given[rows]])
     return models
 
 
-def _beyond_doubt(scores: np.ndarray, checked: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """1 above every checked negative, -1 below every checked positive, 0 for neither or both."""
-    return (scores > checked[labels < 0].max()).astype(int) - (scores < checked[labels > 0].min())
+class _Opinion:
+    """One view's, of each unlabelled patch, by its scores for the checked examples."""
+
+    def __init__(self, scores: np.ndarray, checked: np.ndarray, labels: np.ndarray) -> None:
+        positives, negatives = checked[labels > 0], checked[labels < 0]
+        self.scores = scores
+        self.sure_of = scores > max(negatives.max(), positives.min())
+        self.sure_not = scores < min(positives.min(), np.quantile(negatives, 0.99))
+        self.may_be = scores > np.quantile(negatives, 0.9)
+        self.may_not_be = scores < np.median(positives)
