@@ -49,7 +49,7 @@ def _boxes(count: int, rng: np.random.Generator, first_track: int = 1) -> list[B
 
 def _frames(bench: Bench, count: int, split: Any) -> list[LabelledFrame]:
     """Street scenes at night, with made-up labels."""
-    photos = sorted((bench.data / "night-pairs").rglob("*.jpg"))
+    photos = sorted((bench.data / "night-pairs").rglob("*.jpg"))[split == "train" :: 2]
     jpegs, rng = [to_jpeg(fit(read_image(p), 640)) for p in photos], np.random.default_rng(0)
     return [
         LabelledFrame(
@@ -63,10 +63,10 @@ def _frames(bench: Bench, count: int, split: Any) -> list[LabelledFrame]:
 def commands(bench: Bench, scale: int) -> dict[str, float]:
     """Seconds, start-up included. It leaves a full work folder for `stages`."""
     workdir, scratch = Workdir(bench.fresh(f"{scale}")), bench.fresh("scratch")
-    clip = toy.write_frames(scratch / "clip", range(60 * scale))
+    clip = toy.write_frames(scratch / "clip", range(40 * scale))
     settings = [f"--set={key}={value}" for key, value in _values(bench).items()]
     here = "--workdir", workdir.root
-    times = {"slap replay, 60 frames": slap("replay", clip, *here, *settings)}
+    times = {"slap replay, 40 frames": slap("replay", clip, *here, *settings)}
     video = bench.data / "mall" / "video.mp4"
     detect = video, *here, "--output", scratch / "boxes.json", f"--frames=:{90 * scale}"
     times["slap detect, 90 frames"] = slap("detect", *detect)

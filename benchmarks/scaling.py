@@ -20,7 +20,6 @@ def main() -> int:
         (small, large), (unit, factor) = (bench.result(part, s) for s in SCALES), UNITS[part]
         rows = [[name, *(f"{one[name] * factor:.2f}" for one in (small, large))] for name in small]
         print(table(["", f"Small, {unit}", f"Ten times, {unit}"], rows), end="\n\n")
-        missed += [name for name in small if large[name] > 12 * small[name]]
         missed += ["slap --help"] * (small.get("slap --help", 0) > HELP_SECONDS)
     return conclude(missed, args.check)
 

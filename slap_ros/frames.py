@@ -1,8 +1,10 @@
 """A bounded store of labelled frames, for training and held-out frames alike."""
 
 import logging
+import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,27 +21,43 @@ log = logging.getLogger(__name__)
 _LABELS = TypeAdapter(Labels)
 
 
-def read_labels(folder: Path) -> dict[Path, Labels]:
-    """The frames in a store, oldest first, by image file. Safe while its owner writes."""
-    found = {}
-    for path in sorted(folder.glob("*.json")):
+class LabelReader:
+    """Reads a store again and again, and parses only what has changed. Safe while it is written."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._known: dict[tuple[str, int, int], tuple[Path, Labels] | None] = {}
+
+    def read(self) -> dict[Path, Labels]:
+        """Oldest first, by image file."""
+        entries = {e.name: e for e in os.scandir(self._folder)} if self._folder.exists() else {}
+        known, self._known = self._known, {}
+        for name in sorted(entries):
+            if name.endswith(".json") and (image := f"{name[:-5]}.jpg") in entries:
+                with suppress(FileNotFoundError):
+                    state = name, entries[name].inode(), entries[name].stat().st_mtime_ns
+                    self._known[state] = (
+                        known[state] if state in known else self._parse(name, image)
+                    )
+        return dict(filter(None, self._known.values()))
+
+    def _parse(self, name: str, image: str) -> tuple[Path, Labels] | None:
         try:
-            found[path.with_suffix(".jpg")] = _LABELS.validate_json(path.read_bytes())
-        except FileNotFoundError:
-            continue
+            return self._folder / image, _LABELS.validate_json((self._folder / name).read_bytes())
         except ValidationError:
-            log.warning("Skipping %s: it is damaged.", path)
-    return {image: labels for image, labels in found.items() if image.exists()}
+            log.warning("Skipping %s: it is damaged.", self._folder / name)
+            return None
+
+
+def read_labels(folder: Path) -> dict[Path, Labels]:
+    return LabelReader(folder).read()
 
 
 def stored_frames(workdir: Workdir) -> dict[Path, Labels]:
     """With a person's answers applied."""
-    frames, answers = unanswered_frames(workdir), Answers(workdir.answers)
+    frames = read_labels(workdir.training_frames) | read_labels(workdir.held_out_frames)
+    answers = Answers(workdir.answers)
     return {path: answers.corrected(labels) for path, labels in frames.items()}
-
-
-def unanswered_frames(workdir: Workdir) -> dict[Path, Labels]:
-    return read_labels(workdir.training_frames) | read_labels(workdir.held_out_frames)
 
 
 class FrameStore:

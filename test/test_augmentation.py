@@ -99,7 +99,7 @@ def test_frames_with_a_high_loss_are_drawn_sooner(tmp_path):
             if not seed:
                 memory.store.add(frame)
             memory.note_loss(frame.labels.id.key, loss)
-        firsts.append(memory.draw())
+        firsts.append(memory.draw(1)[0])
     assert firsts.count(frames[0].labels.id.key) > 42
 
 
@@ -155,7 +155,7 @@ def test_a_frame_that_has_left_the_store_is_not_kept_decoded(tmp_path):
     recalled = []
     for index in range(30):
         memory.store.add(labelled(index))
-        recalled.append(weakref.ref(memory.recall(memory.draw(), 100)[0]))
+        recalled.append(weakref.ref(memory.recall(memory.draw(1)[0], 100)[0]))
     assert 0 < len({id(image()) for image in recalled if image() is not None}) <= 4
     memory.erase(lambda _: True)
     assert all(image() is None for image in recalled)

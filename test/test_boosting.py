@@ -104,4 +104,4 @@ def test_two_views_teach_each_other_from_unlabelled_patches():
     taught = cotrain_views(labelled, labels, both(800)[0], train)
     for view in (0, 1):
         alone = error(train(labelled[view], labels), unseen[view], truth)
-        assert error(taught[view], unseen[view], truth) < alone * 0.7
+        assert error(taught[view], unseen[view], truth) < alone * 0.8

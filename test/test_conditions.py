@@ -213,7 +213,7 @@ def test_a_rare_condition_is_drawn_more_and_its_effect_gives_way_once_it_is_comm
     for index, frame in enumerate(map(labelled, range(18))):
         condition = "dry" if index > 1 else "snow"
         memory.store.add(replace(frame, labels=replace(frame.labels, condition=condition)))
-    drawn = Counter(memory.store.labels[memory.draw()].condition for _ in range(400))
+    drawn = Counter(memory.store.labels[key].condition for key in memory.draw(400))
     assert drawn["snow"] / 2 > 2 * drawn["dry"] / 16
     snow = CONDITIONS.index("snow")
     assert effect_shares({"Snowy road": 9, "dry": 1})[snow] < effect_shares({"dry": 9})[snow] / 2

@@ -39,23 +39,24 @@ class ReplayMemory:
         """The number of frames in each road or weather condition, where that is known."""
         return Counter(one.condition for one in self.store.labels.values() if one.condition)
 
-    def draw(self) -> str:
+    def draw(self, count: int) -> list[str]:
         """The likeliest are the least used, the most often wrong, and those of a rare condition."""
-        keys = list(self.store.labels)
-        self._losses = {key: self._losses[key] for key in keys if key in self._losses}
+        labels, seen = self.store.labels, self.conditions
         self._drop_stale()
-        self._uses = Counter({key: self._uses[key] for key in keys})
         usual = float(np.median(list(self._losses.values()) or [1.0])) + 1e-6
         # Capped, because the very highest losses are often wrong labels.
-        hardness = np.clip([self._losses.get(key, usual) / usual for key in keys], 0.5, 2)
-        seen = self.conditions
-        counts = np.array([seen[self.store.labels[key].condition] or np.inf for key in keys])
+        hardness = (np.array([self._losses.get(key, usual) for key in labels]) / usual).clip(0.5, 2)
+        counts = np.array([seen.get(one.condition, np.inf) for one in labels.values()])
         rarity = np.sqrt(max(seen.values(), default=1) / counts).clip(1, MOST_RARITY)
-        uses = np.array([self._uses[key] for key in keys]) / rarity
-        weights = hardness * rarity / (1 + uses - uses.min()) ** 2
-        key = keys[self._rng.choice(len(keys), p=weights / weights.sum())]
-        self._uses[key] += 1
-        return key
+        uses = np.array([self._uses.get(key, 0) for key in labels]) / rarity
+        keys, drawn = list(labels), []
+        for _ in range(count):
+            weights = hardness * rarity / (1 + uses - uses.min()) ** 2
+            index = self._rng.choice(len(keys), p=weights / weights.sum())
+            uses[index] += 1 / rarity[index]
+            drawn.append(keys[index])
+        self._uses.update(drawn)
+        return drawn
 
     def recall(self, key: str, longest: int) -> tuple[np.ndarray, list[Box]] | None:
         """A frame and its boxes, no larger than `longest`. The latest used are kept decoded."""
@@ -81,8 +82,9 @@ class ReplayMemory:
             self._losses[key] = loss
 
     def _drop_stale(self) -> None:
-        for key in self._decoded.keys() - self.store.labels.keys():
-            del self._decoded[key]
+        for notes in (self._decoded, self._losses, self._uses):
+            for key in notes.keys() - self.store.labels.keys():
+                del notes[key]
 
     def _victim(self, labels: dict[str, Labels]) -> str:
         """Of a few older frames, the one whose classes are commonest: old scenes thin out slowly,

@@ -51,18 +51,15 @@ class Picker:
 
     def for_training(self, count: int, batches: int) -> list[Drawn]:
         """Frames from the memory, then any of the user's own. `batches` have gone before."""
-        stored: list[Drawn] = []
-        own: list[Drawn] = []
-        mined = self._mined(count, batches)
-        while len(stored) + len(own) < count and self._memory.store.labels:
-            if mined:
-                stored += self._recall(*mined.pop())
-            elif self._own and self._rng.random() < self._settings.training.labelled_share:
-                example = self._own[self._rng.integers(len(self._own))]
-                own.append(Drawn("user", *example.load()))
-            else:
-                stored += self._recall(self._memory.draw())
-        return stored + own
+        if not self._memory.store.labels:
+            return []
+        stored = [one for pair in self._mined(count, batches) for one in self._recall(*pair)]
+        share = self._settings.training.labelled_share * bool(self._own)
+        own = self._rng.binomial(count - len(stored), share) if share else 0
+        while (missing := count - own - len(stored)) and self._memory.store.labels:
+            stored += [one for key in self._memory.draw(missing) for one in self._recall(key)]
+        examples = [self._own[self._rng.integers(len(self._own))] for _ in range(own)]
+        return stored + [Drawn("user", *example.load()) for example in examples]
 
     def _mined(self, size: int, batches: int) -> list[tuple[str, Box]]:
         """This batch's hard negatives. Too many make training unstable, so their share is capped,

@@ -69,9 +69,9 @@ class PairMemory:
     def add(self, embeddings: np.ndarray, label: int, times: Times) -> bool:
         """Says if it was new. When there is no room, the commonest condition's oldest pair goes."""
         rows = self._rows
-        old, new = self.embeddings.astype(np.float32), embeddings.astype(np.float32)[..., None]
-        lengths = np.linalg.norm(old, axis=2) * np.linalg.norm(new, axis=1)
-        if ((old @ new)[..., 0] >= ALIKE * lengths).all(0).any():
+        old, new = rows["embeddings"].astype(np.float32), embeddings.astype(np.float32)
+        lengths = np.sqrt(np.einsum("nvf,nvf->nv", old, old)) * np.linalg.norm(new, axis=1)
+        if (np.einsum("nvf,vf->nv", old, new) > ALIKE * lengths).all(1).any():
             return False
         spare = rows["label"] == np.bincount(rows["label"]).argmax()
         row = np.where(spare | (rows["stored"] == 0), rows["stored"], np.inf).argmin()

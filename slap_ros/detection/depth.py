@@ -1,5 +1,6 @@
 """From a box in the colour image and a depth image of the same view, to a box in space."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -51,7 +52,7 @@ def locate(box: Box, depth: np.ndarray, lens: Lens) -> Solid | None:
     if not len(sure := middle if len(middle) else everywhere):
         return None
     # Below the median: a thin object may fill under half of even the middle of its box.
-    distance = float(np.quantile(sure, 0.35, method="nearest"))
+    distance = _ranked(sure, 0.35)[0]
 
     x0, y0, x1, y1 = box.xyxy
     x, y = (x0 + x1) / 2, (y0 + y1) / 2
@@ -61,16 +62,22 @@ def locate(box: Box, depth: np.ndarray, lens: Lens) -> Solid | None:
     # What lies further off than the object is wide is background, or something in front of it.
     reach = max(min(width, height) / 2, 0.02 * distance)
     own = np.append(everywhere[np.abs(everywhere - distance) <= reach], distance)
-    near, far = map(float, np.quantile(own, [0.05, 0.95]))
+    near, far = _ranked(own, 0.05, 0.95)
     centre = float(left[0] + right[0]) / 2, float(top[1] + bottom[1]) / 2, (near + far) / 2
     return Solid(centre, (width, height, max(far - near, 0.01)))
 
 
+def _ranked(values: np.ndarray, *shares: float) -> list[float]:
+    """The nearest quantiles. On so few values, np.quantile's checks take longer than the work."""
+    ranks = [round(share * (len(values) - 1)) for share in shares]
+    return list(np.partition(values, ranks)[ranks].tolist())
+
+
 def _depths(xyxy: np.ndarray, depth: np.ndarray, lens: Lens) -> np.ndarray:
     """The valid depths in a region of the colour image, or none if there are too few."""
-    scaled = xyxy * np.tile(np.divide(depth.shape[::-1], lens.size), 2)
-    (x0, y0), (x1, y1) = np.floor(scaled[:2]).clip(min=0), np.ceil(scaled[2:]).clip(min=0)
-    region = depth[int(y0) : int(y1), int(x0) : int(x1)]
+    scales = depth.shape[1] / lens.size[0], depth.shape[0] / lens.size[1]
+    x0, y0, x1, y1 = (max(at * s, 0) for at, s in zip(xyxy.tolist(), scales * 2, strict=True))
+    region = depth[int(y0) : math.ceil(y1), int(x0) : math.ceil(x1)]
     region = region[:: 1 + len(region) // SAMPLES, :: 1 + region.shape[1] // SAMPLES]
     valid = region[np.isfinite(region) & (region > 0)]
     return np.asarray(valid if len(valid) >= ENOUGH * region.size else valid[:0])

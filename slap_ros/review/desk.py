@@ -15,7 +15,7 @@ from slap_ros.answers import Answer, Answers
 from slap_ros.boxes import Box, Corners
 from slap_ros.detection.offline import model_classes
 from slap_ros.detection.records import stored_settings
-from slap_ros.frames import unanswered_frames
+from slap_ros.frames import LabelReader
 from slap_ros.messages import Labels
 from slap_ros.models.registry import resolve_classes
 from slap_ros.review.questions import ORDERS, Question, questions_in, topic_of
@@ -41,6 +41,8 @@ class Desk:
     def __init__(self, workdir: Workdir) -> None:
         self._workdir, self.lock = workdir, threading.Lock()
         self._answers = Answers(workdir.answers)
+        self._training = LabelReader(workdir.training_frames)
+        self._held_out = LabelReader(workdir.held_out_frames)
         self._frames: dict[Path, Labels] | None = None
         self._skipped: set[tuple[object, ...]] = set()
         self._shown: dict[str, Question] = {}
@@ -52,7 +54,7 @@ class Desk:
     def refresh(self) -> None:
         """Take in the frames that a running learner has added, revised or dropped."""
         workdir = self._workdir
-        frames = unanswered_frames(workdir)
+        frames = self._training.read() | self._held_out.read()
         if frames != self._frames:
             questions = questions_in(frames)
             counts = Counter(question.box.name for question in questions)
