@@ -10,9 +10,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from slap_ros.boxes import IN_PLACE, Box, class_iou
+from slap_ros.boxes import IN_PLACE, Box, class_iou, corners, iou
 from slap_ros.forgetting import Doomed
 from slap_ros.messages import Labels, SampleId, Times
 from slap_ros.workdir import sync, write_atomically
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 MOST = 5000  # then the oldest go
 GIVEN, SPREAD = "person", "person_track"  # origins of a label
 SAME = 0.6  # IoU from which another box of a class is of the object that was answered for
+TWIN = 0.85  # and from which a box of any class is
 
 
 class Answer(BaseModel):
@@ -100,7 +102,7 @@ class Answers:
             boxes = _without(boxes, named) + _given(answer)
             if answer.asked and not answer.label and not answer.asked.track:
                 rejected.append(_in_fractions(answer.asked, answer))
-        fixed = replace(labels, boxes=boxes, rejected=rejected)
+        fixed = replace(labels, boxes=_one_each(boxes), rejected=rejected)
         return labels if fixed == labels else fixed
 
     def _along_track(self, box: Box, frame: SampleId) -> tuple[Box | None, Box | None]:
@@ -153,6 +155,16 @@ def _without(boxes: list[Box], named: list[Box]) -> list[Box]:
         for box, is_near in zip(boxes, near, strict=True)
         if box.track not in tracks and not (is_near and box.origin not in (GIVEN, SPREAD))
     ]
+
+
+def _one_each(boxes: list[Box]) -> list[Box]:
+    """Less the other labels of an object that a person has named: a van may be a car and a truck
+    to the teachers."""
+    ranks = np.array([{GIVEN: 2, SPREAD: 1}.get(box.origin, 0) for box in boxes])
+    order = np.argsort(np.argsort(ranks, kind="stable"))
+    twins = iou(corners(boxes), corners(boxes)) >= TWIN
+    outranked = (twins & (ranks > 0) & (order > order[:, None])).any(1)
+    return [box for box, gone in zip(boxes, outranked, strict=True) if not gone]
 
 
 def _given(answer: Answer) -> list[Box]:

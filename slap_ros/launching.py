@@ -63,18 +63,18 @@ ARGUMENTS = {
 class NodeKind:
     side: Literal["robot", "learner"]
     essential: bool = False  # if it cannot start, there is no point in the others
-    idle: bool = False  # it gets only the processor time that detection leaves
+    priority: Literal["normal", "low", "idle"] = "normal"  # idle: only what detection leaves
 
 
 NODES = {
     "detector": NodeKind("robot", essential=True),
     "visualizer": NodeKind("robot"),
     "localizer": NodeKind("robot"),
-    "condition_monitor": NodeKind("robot", idle=True),
+    "condition_monitor": NodeKind("robot", priority="low"),
     "player": NodeKind("robot", essential=True),
-    "pseudo_labeler": NodeKind("learner", idle=True),
-    "augmenter": NodeKind("learner", idle=True),
-    "trainer": NodeKind("learner", idle=True),
+    "pseudo_labeler": NodeKind("learner", priority="idle"),
+    "augmenter": NodeKind("learner", priority="idle"),
+    "trainer": NodeKind("learner", priority="idle"),
 }
 
 

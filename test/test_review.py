@@ -82,6 +82,18 @@ def test_an_answer_spreads_along_its_track_to_later_frames_too_and_can_be_undone
     assert on_track(stocked, 3) == [*map(walker, (0, 1, 2, 3, 9))]
 
 
+def test_an_object_with_two_classes_keeps_only_the_one_that_a_person_gives(workdir):
+    workdir.claim(workdir.augmenter).release()
+    store = FrameStore(workdir.training_frames, 100, 10)
+    for index in range(2):
+        store.add(frame(index, [POST, replace(POST, name="cone", score=0.5, track=8, ignore=True)]))
+    desk = Desk(workdir)
+    desk.answer(ask(desk), "cone")
+    assert [[b.name for b in one.boxes] for one in stored_frames(workdir).values()] == [
+        ["cone"]
+    ] * 2
+
+
 def test_no_to_a_fixed_object_makes_it_background_and_leaves_it_out_of_later_runs(stocked):
     desk = Desk(stocked)
     desk.skip(ask(desk))

@@ -57,10 +57,12 @@ def _spin(name: str, argv: list[str], stop: threading.Event) -> int:
     rclpy.init(args=argv, signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = getattr(module, name.title().replace("_", ""))()
-        if NODES[name].idle:
-            # Threads inherit this. DDS has made its own already, and so stays responsive;
-            # torch is not imported until the worker starts.
+        # Threads inherit this. DDS has made its own already, and so stays responsive;
+        # torch is not imported until the worker starts.
+        if NODES[name].priority == "idle":
             os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        elif NODES[name].priority == "low":
+            os.nice(10)  # a tenth of a core that the detector would fill
         status: int = node.run(stop)
         return status
     finally:
