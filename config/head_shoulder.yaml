@@ -12,4 +12,5 @@ labeling:
 augmentation:
   crop: 0.3
 training:
+  views_per_frame: 400  # it starts from nothing
   filter: true

@@ -140,7 +140,7 @@ def _summary(metrics: dict[str, Any], trainer: TrainerStage) -> str:
     if (last := trainer.store.numbers()[-1]) == trainer.state.candidates > trainer.best.version:
         lines.append(
             f"The student's last state, version {last}, is not the gate's choice. "
-            f"To use it all the same: slap models --use {last}"
+            f"To use it all the same: slap models --workdir DIR --use {last}"
         )
     if metrics["serving_version"] and (clean := metrics["agreement"].get("clean")):
         before, after = clean["version_0"], clean["serving"]
