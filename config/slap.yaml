@@ -89,7 +89,7 @@ training:
   # learning_rate: 4.0e-05  # 0.004 for a lean student
   # Decay per step of the weight average.
   # average: 0.97  # 0.98 for a lean student
-  # `auto`: mixed bf16 where the processor or GPU has it, else fp32.
+  # `auto`: mixed bf16 where the hardware and the adapter support it, else fp32.
   precision: auto
   # Share of the time that training takes on a GPU that also detects.
   gpu_share: 0.5

@@ -70,7 +70,7 @@ class Training(Section):
     learning_rate: float = setting(4e-5, "Step size.", 0, 1)
     average: float = setting(0.97, "Decay per step of the weight average.", 0, 0.9999)
     precision: Literal["auto", "bf16", "fp32"] = setting(
-        "auto", "`auto`: mixed bf16 where the processor or GPU has it, else fp32."
+        "auto", "`auto`: mixed bf16 where the hardware and the adapter support it, else fp32."
     )
     gpu_share: float = setting(
         0.5, "Share of the time that training takes on a GPU that also detects.", 0.01, 1

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import toy
 import transformers
 from torch import nn
 
@@ -69,6 +70,17 @@ def test_the_default_model_learns_a_frame(street, device):
     student.measure_retention([street])
     losses = [student.step(Batch([""], image[None], [boxes], 0), {})[0] for _ in range(12)]
     assert min(losses[-3:]) < 0.8 * losses[0]
+
+
+def test_an_adapter_that_knows_nothing_of_bf16_is_trained_in_float32(settings_with):
+    image, boxes = toy.scene(0)
+
+    def losses(precision):
+        settings = settings_with({"training.precision": precision})
+        student = Student(load_detector(settings.model, settings.input_size), settings)
+        return [student.step(Batch([""], image[None], [boxes], 0), {}) for _ in range(2)]
+
+    assert losses("bf16") == losses("fp32")
 
 
 @pytest.mark.parametrize("spec", ["detr", "yolo:x", "python:no.Such"])

@@ -13,8 +13,14 @@ from slap_ros.workdir import write_atomically
 Engine = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From one uint8 RGB image to corners (Q, 4) and scores (Q, C)."""
 
-# Unpinned threads can move to whichever core the learner is not using.
-_OPTIONS = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+_OPTIONS = {
+    "PERFORMANCE_HINT": "LATENCY",
+    # Unpinned threads can move to whichever core the learner is not using.
+    "ENABLE_CPU_PINNING": False,
+    # OpenVINO would pick bf16 where the processor has it, which moves a corner by pixels. The
+    # robot would then not give the boxes that the gate scored on another host.
+    "INFERENCE_PRECISION_HINT": "f32",
+}
 
 
 def openvino_engine(model: Any, kept: Path | None = None, identity: str = "") -> Engine:
@@ -26,7 +32,8 @@ def openvino_engine(model: Any, kept: Path | None = None, identity: str = "") ->
 
     core = openvino.Core()
     core.set_property({"ENABLE_MMAP": False})  # the file may be replaced or damaged while it serves
-    key = repr((identity, openvino.get_version(), core.get_property("CPU", "FULL_DEVICE_NAME")))
+    processor = core.get_property("CPU", "FULL_DEVICE_NAME")
+    key = repr((identity, openvino.get_version(), processor, _OPTIONS))
     if kept and (blob := _read_kept(kept, key)):
         compiled = core.import_model(blob, "CPU", _OPTIONS)
     else:

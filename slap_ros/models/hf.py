@@ -47,6 +47,7 @@ class _Network(Normalise):
 
 class HubDetector:
     network: nn.Module
+    mixed_precision = True
 
     def __init__(self, name: str, size: int) -> None:
         transformers.logging.set_verbosity_error()

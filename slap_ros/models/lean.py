@@ -97,6 +97,7 @@ def _body(name: str, pretrained: bool) -> tuple[nn.Module, int]:
 
 class LeanDetector:
     network: nn.Module
+    mixed_precision = True
     max_overlap, merge_from = 0.6, 0.7  # several cells learn each object, and their mean fits best
 
     def __init__(self, name: str, classes: dict[int, str], pretrained: bool) -> None:

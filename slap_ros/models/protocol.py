@@ -29,6 +29,9 @@ class Detector(Protocol):
     It may also have `max_overlap`, the IoU above which the weaker of two boxes of one class is
     dropped; `merge_from`, the IoU from which they are averaged; `multi_label`, if a box may be
     reported under several classes; and `stretch_to`, the one (width, height) that it works at.
+
+    `losses` runs in float32, unless the adapter sets `mixed_precision`. Then it may run under bf16
+    autocast, and must cast the network's outputs to float32 itself.
     """
 
     classes: dict[int, str]

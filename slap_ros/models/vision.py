@@ -22,6 +22,7 @@ _NO_CLASS = ("__background__", "N/A")
 
 class VisionDetector:
     network: nn.Module
+    mixed_precision = True
 
     def __init__(self, model: Any, names: list[str]) -> None:
         """`names` has one entry per output of the model, the background's included."""

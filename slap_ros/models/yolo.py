@@ -61,6 +61,7 @@ def _grid(features: Tensor, stride: int) -> Tensor:
 
 class YoloDetector:
     network: nn.Module
+    mixed_precision = True
 
     def __init__(self, name: str) -> None:
         path = weights_file(name, (".pt",))  # Ultralytics would download a name that it knows

@@ -52,7 +52,9 @@ class Student:
     def __init__(self, detector: Detector, settings: Settings) -> None:
         self._detector, self._settings = detector, settings
         self._device = pick_device(settings)
-        self._mixed = _mixes_precision(settings.training.precision, torch.device(self._device))
+        self._mixed = getattr(detector, "mixed_precision", False) and _mixes_precision(
+            settings.training.precision, torch.device(self._device)
+        )
         self.traits = traits(detector)
         own = detector.classes.values()
         self.learns = underlying(resolve_classes(settings.classes, own), own)
