@@ -11,7 +11,7 @@ requirements = Path("requirements.txt").read_text().splitlines()
 
 setup(
     name="slap_ros",
-    version="0.2.0",
+    version="0.3.0",
     description="An object detector that gets better on the robot, from its own camera.",
     license="Apache-2.0",
     python_requires=">=3.10",

@@ -12,15 +12,15 @@ classes: []
 # Classes whose recall and false alarms may not get worse.
 protected_classes: [person]
 # Longer side of the serving input, in pixels.
-input_size: 448
+# input_size: 448  # the default depends on the family
 # Least score of a published detection.
-threshold: 0.7
+# threshold: 0.7  # the default depends on the family
 # `auto`, `cpu`, `cuda` or `cuda:N`.
 device: auto
 # What the robot runs. `auto`: OpenVINO on a CPU, torch in half precision on CUDA.
 engine: auto
 # Quantize OpenVINO's artefacts on the robot's own frames.
-int8: true
+# int8: true  # the default depends on the family
 # Replay inference as a CUDA graph. Not yet run on a GPU.
 cuda_graphs: false
 # Offer samples to the learner.
@@ -41,24 +41,26 @@ seed: 0
 labeling:
   # Samples per second that the detector offers.
   sample_rate: 5.0
-  # Longer side of a teacher's input, in pixels.
-  teacher_size: 1066
+  # Longer side of a teacher's largest input, in pixels. 0: its family's.
+  teacher_size: 0
   # Voters that must be sure of a positive. 0: all of those that can see it.
   quorum: 0
-  # Add a smaller, mirrored pass of each teacher, and fuse the boxes.
+  # Run each teacher at several scales and mirrored, and fuse the boxes.
   fuse: true
+  # Invert, equalise, brighten or turn the teachers' picture, if they see more that way.
+  views: true
   # Label the best frame of each stretch instead of its first.
   select: true
   # Correct labels with those of the frames before and after.
   use_tracks: true
-  # A teacher's box from this score up is a label.
-  positive_score: 0.75
-  # From this score up it is an ignore region.
-  ignore_score: 0.3
+  # Least score of a label. 0: the teacher's family's, lowered in a foreign scene.
+  positive_score: 0.0
+  # From this score up it is an ignore region. 0: its family's.
+  ignore_score: 0.0
   # One frame is labelled per stretch this long; more when the view moves fast.
-  stretch_seconds: 0.8
-  # Each such period is 60% training, 20% held-out and two gaps of 10%.
-  block_seconds: 4.0
+  # stretch_seconds: 0.8  # the default depends on the family
+  # Each such period is 60% training, 20% held-out and two gaps of 10%. A slow camera gets longer ones.
+  block_seconds: 2.5
 
 motion:
   # Aim and size motion blur by the camera's motion.
@@ -72,9 +74,11 @@ augmentation:
   # Apply the effects. Geometry stays on either way.
   enabled: true
   # Share of training images that get an effect.
-  hard_share: 0.6
+  # hard_share: 0.6  # the default depends on the family
+  # Most that a training image is enlarged. It is also shrunk, a little less.
+  # zoom: 1.3  # the default depends on the family
   # Side of a training image, as a share of `input_size`.
-  # crop: 1.0  # 0.45 for a lean student
+  # crop: 1.0  # the default depends on the family
   # Most training frames on disk.
   max_frames: 2000
   # Most disk space for training frames.
@@ -82,13 +86,15 @@ augmentation:
 
 training:
   # Images per step.
-  # batch_size: 2  # 8 for a lean student
+  # batch_size: 2  # the default depends on the family
   # Training images made per labelled frame. When they are spent, training rests.
-  # views_per_frame: 5  # 120 for a lean student
+  # views_per_frame: 5  # the default depends on the family
+  # Most steps that may be waiting. Raise it to train longer on a recording.
+  # max_backlog: 1000000  # the default depends on the family
   # Step size.
-  # learning_rate: 4.0e-05  # 0.004 for a lean student
+  # learning_rate: 4.0e-05  # the default depends on the family
   # Decay per step of the weight average.
-  # average: 0.97  # 0.98 for a lean student
+  # average: 0.97  # the default depends on the family
   # `auto`: mixed bf16 where the hardware and the adapter support it, else fp32.
   precision: auto
   # Share of the time that training takes on a GPU that also detects.
@@ -98,7 +104,7 @@ training:
   # Ignore the positives that the trained student still rejects.
   filter: false
   # Most training images, as a share, aimed at the student's false alarms.
-  # hard_negatives: 0.0  # 0.25 for a lean student
+  # hard_negatives: 0.0  # the default depends on the family
   # Steps between rounds of filtering and mining.
   round_steps: 100
   # A COCO or YOLO folder of your own to mix in.
@@ -108,11 +114,11 @@ training:
 
 gate:
   # Steps between candidates.
-  # every_steps: 100  # 300 for a lean student
+  # every_steps: 100  # the default depends on the family
   # Held-out blocks needed to judge a candidate.
-  min_blocks: 4
+  min_blocks: 3
   # Most held-out frames that one judgement uses.
-  frames: 24
+  # frames: 24  # the default depends on the family
   # Least gain in agreement, in points of 100.
   min_gain: 1.0
   # Confidence that the gain is not noise.

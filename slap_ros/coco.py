@@ -10,6 +10,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from slap_ros.boxes import Box
+from slap_ros.class_names import spellings
 from slap_ros.sources.labelled import respell
 
 BoxesByImage = Mapping[int, Sequence[Box]]
@@ -29,8 +30,12 @@ _BY_ID = (
 def category_ids(classes: Mapping[int, str]) -> dict[str, int]:
     """COCO's id for a COCO class name, else the model's own; only its own, if those would clash."""
     coco = _BY_ID.split(",")
+    known = spellings(filter(None, coco))
     own = {name: number for number, name in classes.items()}
-    ids = {name: coco.index(name.lower()) if name.lower() in coco else n for name, n in own.items()}
+    ids = {
+        name: coco.index(known[name.casefold()]) if name.casefold() in known else number
+        for name, number in own.items()
+    }
     return ids if len(set(ids.values())) == len(ids) else own
 
 

@@ -2,12 +2,21 @@
 
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.fields import FieldInfo
 
 from slap_ros import SlapError
+from slap_ros.families import (
+    DEFAULT_MODEL,
+    Teaching,
+    family_defaults,
+    family_of,
+    full_spec,
+    native_size,
+)
 
 LIVE = ("threshold", "classes")  # the settings that a running detector can be given anew
 
@@ -19,6 +28,8 @@ def _as_list(value: Any) -> Any:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Spec = Annotated[str, AfterValidator(full_spec)]
+Specs = Annotated[tuple[Spec, ...], BeforeValidator(_as_list)]
 
 
 def setting(default: Any, description: str, low: Any = None, high: Any = None) -> Any:
@@ -31,21 +42,48 @@ class Section(BaseModel):
 
 class Labeling(Section):
     sample_rate: float = setting(5.0, "Samples per second that the detector offers.", 0.1, 30)
-    teacher_size: int = setting(1066, "Longer side of a teacher's input, in pixels.", 32, 4096)
+    teacher_size: int = setting(
+        0, "Longer side of a teacher's largest input, in pixels. 0: its family's.", 0, 4096
+    )
     quorum: int = setting(
         0, "Voters that must be sure of a positive. 0: all of those that can see it.", 0, 32
     )
-    fuse: bool = setting(True, "Add a smaller, mirrored pass of each teacher, and fuse the boxes.")
+    fuse: bool = setting(
+        True, "Run each teacher at several scales and mirrored, and fuse the boxes."
+    )
+    views: bool = setting(
+        True, "Invert, equalise, brighten or turn the teachers' picture, if they see more that way."
+    )
     select: bool = setting(True, "Label the best frame of each stretch instead of its first.")
     use_tracks: bool = setting(True, "Correct labels with those of the frames before and after.")
-    positive_score: float = setting(0.75, "A teacher's box from this score up is a label.", 0, 1)
-    ignore_score: float = setting(0.3, "From this score up it is an ignore region.", 0.1, 1)
+    positive_score: float = setting(
+        0.0, "Least score of a label. 0: the teacher's family's, lowered in a foreign scene.", 0, 1
+    )
+    ignore_score: float = setting(
+        0.0, "From this score up it is an ignore region. 0: its family's.", 0, 1
+    )
     stretch_seconds: float = setting(
         0.8, "One frame is labelled per stretch this long; more when the view moves fast.", 0, 600
     )
     block_seconds: float = setting(
-        4.0, "Each such period is 60% training, 20% held-out and two gaps of 10%.", 0.5, 3600
+        2.5,
+        "Each such period is 60% training, 20% held-out and two gaps of 10%. "
+        "A slow camera gets longer ones.",
+        0.5,
+        3600,
     )
+
+    def teaching(self, spec: str) -> Teaching:
+        """How this teacher labels: as its family does, but for what has been set."""
+        own = family_of(spec).as_teacher
+        positive_score = self.positive_score or max(own.positive_score, self.ignore_score)
+        return replace(
+            own,
+            size=self.teacher_size or native_size(spec) or own.size,
+            passes=own.passes if self.fuse else own.passes[:1],
+            positive_score=positive_score,
+            ignore_score=self.ignore_score or min(own.ignore_score, positive_score),
+        )
 
 
 class Motion(Section):
@@ -57,6 +95,9 @@ class Motion(Section):
 class Augmentation(Section):
     enabled: bool = setting(True, "Apply the effects. Geometry stays on either way.")
     hard_share: float = setting(0.6, "Share of training images that get an effect.", 0, 1)
+    zoom: float = setting(
+        1.3, "Most that a training image is enlarged. It is also shrunk, a little less.", 1, 4
+    )
     crop: float = setting(1.0, "Side of a training image, as a share of `input_size`.", 0.1, 1)
     max_frames: int = setting(2000, "Most training frames on disk.", 4, 100_000)
     max_megabytes: int = setting(1000, "Most disk space for training frames.", 1, 1_000_000)
@@ -66,6 +107,12 @@ class Training(Section):
     batch_size: int = setting(2, "Images per step.", 1, 64)
     views_per_frame: int = setting(
         5, "Training images made per labelled frame. When they are spent, training rests.", 1, 1000
+    )
+    max_backlog: int = setting(
+        1_000_000,
+        "Most steps that may be waiting. Raise it to train longer on a recording.",
+        1,
+        1_000_000,
     )
     learning_rate: float = setting(4e-5, "Step size.", 0, 1)
     average: float = setting(0.97, "Decay per step of the weight average.", 0, 0.9999)
@@ -87,7 +134,7 @@ class Training(Section):
 
 class Gate(Section):
     every_steps: int = setting(100, "Steps between candidates.", 1, 1_000_000)
-    min_blocks: int = setting(4, "Held-out blocks needed to judge a candidate.", 3, 100)
+    min_blocks: int = setting(3, "Held-out blocks needed to judge a candidate.", 3, 100)
     frames: int = setting(24, "Most held-out frames that one judgement uses.", 4, 1000)
     min_gain: float = setting(1.0, "Least gain in agreement, in points of 100.", 0, 100)
     confidence: float = setting(0.95, "Confidence that the gain is not noise.", 0.8, 0.9999)
@@ -132,9 +179,9 @@ class Budget(Section):
 
 
 class Settings(Section):
-    model: str = setting("hf:facebook/detr-resnet-50", "The pretrained detector: version 0.")
-    student: str = setting("", "The model to train. Empty: a copy of `model`.")
-    teachers: Names = setting(
+    model: Spec = setting(DEFAULT_MODEL, "The pretrained detector: version 0.")
+    student: Spec = setting("", "The model to train. Empty: a copy of `model`.")
+    teachers: Specs = setting(
         (),
         "The voters: model specs, `model`, `hog`, `motion`, `tracks`, `patches`. Empty: `model`.",
     )
@@ -186,8 +233,8 @@ class Settings(Section):
         return self.student.startswith("lean:")
 
     def changes(self) -> dict[str, Any]:
-        """The values that are not the defaults for this student."""
-        usual = build_settings({"student": self.student}).flat() | {"student": ""}
+        """The values that are not the defaults for these families."""
+        usual = Settings().flat() | family_defaults(self.model, self.student)
         return {key: value for key, value in self.flat().items() if value != usual[key]}
 
     def flat(self) -> dict[str, Any]:
@@ -195,19 +242,8 @@ class Settings(Section):
         return flatten(self.model_dump(mode="json"))
 
 
-# A student that starts from nothing needs many more, larger and cheaper steps.
-LEAN_DEFAULTS = {
-    "augmentation.crop": 0.45,
-    "training.batch_size": 8,
-    "training.views_per_frame": 120,
-    "training.learning_rate": 4e-3,
-    "training.average": 0.98,
-    "training.hard_negatives": 0.25,
-    "gate.every_steps": 300,
-}
-
 _IN_ORDER = (
-    ("labeling.ignore_score", "labeling.positive_score"),
+    ("labeling.ignore_score", "labeling.positive_score"),  # unless that is left to the family
     ("gate.min_blocks", "gate.max_frames"),
     ("gate.min_blocks", "gate.frames"),
 )
@@ -256,8 +292,7 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
     known = dict(fields())
     tree: dict[str, Any] = {}
     faults = []
-    lean = str(values.get("student", "")).startswith("lean:")
-    for key, value in ((LEAN_DEFAULTS if lean else {}) | _class_map_as_list(values)).items():
+    for key, value in (_defaults_for(values) | _class_map_as_list(values)).items():
         if key in known:
             section, _, name = key.rpartition(".")
             (tree.setdefault(section, {}) if section else tree)[name] = value
@@ -275,11 +310,21 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
         raise SlapError(
             f"Setting 'class_map' has '{bad[0]}', which is not of the form theirs=ours."
         )
+    if 0 < (size := settings.labeling.teacher_size) < 32:
+        raise SlapError(f"Setting 'labeling.teacher_size' is {size}: it must be 0, or 32 or more.")
     flat = settings.flat()
     for lower, upper in _IN_ORDER:
-        if flat[lower] > flat[upper]:
+        if flat[lower] > flat[upper] > 0:
             raise SlapError(f"Setting '{lower}' may not be above '{upper}'.")
     return settings
+
+
+def _defaults_for(values: Mapping[str, Any]) -> dict[str, Any]:
+    model = str(values.get("model", DEFAULT_MODEL))
+    size = None if "input_size" in values else native_size(model)
+    return family_defaults(model, str(values.get("student", ""))) | (
+        {"input_size": size} if size else {}
+    )
 
 
 def _class_map_as_list(values: Mapping[str, Any]) -> dict[str, Any]:

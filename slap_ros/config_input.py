@@ -68,8 +68,11 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return values
 
 
-def load_settings(config: Path | None, overrides: Mapping[str, Any]) -> Settings:
-    return build_settings({**(read_config(config) if config else {}), **overrides})
+def load_settings(
+    config: Path | None, overrides: Mapping[str, Any], defaults: Mapping[str, Any] | None = None
+) -> Settings:
+    values = read_config(config) if config else {}
+    return build_settings({**(defaults or {}), **values, **overrides})
 
 
 def parse_frames(text: str) -> slice:

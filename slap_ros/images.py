@@ -14,6 +14,12 @@ def fitted(width: int, height: int, longest: float) -> tuple[int, int]:
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
+def snapped(size: tuple[int, int], multiple: int, offset: int = 0) -> tuple[int, int]:
+    """The nearest width and height of the form k * multiple + offset."""
+    width, height = (max(1, round((side - offset) / multiple)) * multiple + offset for side in size)
+    return width, height
+
+
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """In steps of at most a half, so that every pixel counts. OpenCV's area filter does the same
     at several times the cost."""

@@ -46,7 +46,7 @@ ARGUMENTS = {
     "loop": Argument("false", "Play the source over and over.", _FLAG),
     "workdir": Argument("~/.ros/slap", "Where frames and versions are kept."),
     "config": Argument("", "A YAML file of settings."),
-    "model": Argument("", "The pretrained detector, as FAMILY:NAME."),
+    "model": Argument("", "The pretrained detector: a YOLO's `.pt` file or name, or FAMILY:NAME."),
     "student": Argument("", "The model to train. By default, a copy of the model."),
     "device": Argument("", "auto (the default), cpu, cuda or cuda:N."),
     "learn": Argument("", "true (the default), or false to detect only.", _FLAG),

@@ -78,6 +78,7 @@ class Labels:
     times: Times = Times()
     condition: str = ""
     rejected: list[Box] = field(default_factory=list)  # by a person; corners are fractions
+    view: str = ""  # in which the teachers saw the frame, if not as it is
 
     @property
     def origin(self) -> Origin | None:
@@ -100,6 +101,8 @@ class Batch:
     remaining: int  # batches that will follow even if no more frames are labelled
     origins: list[Origin] = field(default_factory=list)  # of those frames that have times
     audit: bool = False  # whole, clean frames, which the student is to look at and not train on
+    easy: np.ndarray | None = None  # the images before their effects, as the teachers saw them
+    views: list[str] = field(default_factory=list)  # in which they saw each
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import filelock
 
 from slap_ros import SlapError
 
-FORMAT = 2
+FORMAT = 3
 MARKER = "slap_ros.json"
 
 
@@ -77,9 +77,9 @@ class Workdir:
         self.inbox = self.root / "inbox"
         self.answers = self.inbox / "answers"
         found = read_json(self.root / MARKER, {"format": FORMAT})["format"]
-        # Format 2 only adds to format 1, so the marker is all that a stage has to migrate.
+        # Older files read as they are, so the marker is all that a stage has to migrate.
         self._is_current = found == FORMAT
-        if found not in (1, FORMAT):
+        if found not in range(1, FORMAT + 1):
             raise SlapError(
                 f"{self.root} has format {found}; this release reads {FORMAT}. Upgrade slap_ros."
             )

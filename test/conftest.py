@@ -4,6 +4,7 @@ import hypothesis
 import pytest
 import toy
 
+from slap_ros.cli import main
 from slap_ros.config import build_settings
 from slap_ros.replay.run import Request, run_replay
 from slap_ros.workdir import Workdir
@@ -62,3 +63,13 @@ def finished_run(tmp_path_factory, toy_values, clip):
 def learnt(finished_run, tmp_path):
     """A test's own copy of the finished run."""
     return Workdir(shutil.copytree(finished_run.root, tmp_path / "learnt"))
+
+
+@pytest.fixture
+def slap(capsys):
+    def run(command, workdir, *words, status=0):
+        capsys.readouterr()
+        assert main([command, "--workdir", str(workdir.root), *map(str, words)]) == status
+        return "".join(capsys.readouterr())
+
+    return run

@@ -1,4 +1,4 @@
-"""Samples and labelled frames of the toy world."""
+"""Samples and labelled frames of the toy world, and where frames are stored."""
 
 import toy
 
@@ -19,3 +19,13 @@ def sample(index, time=None, image=None, detections=()):
 def labelled(index, split="train", **world):
     image, boxes = toy.scene(index, **world)
     return LabelledFrame(Labels(identity(index), split, str(index // 10), boxes), to_jpeg(image))
+
+
+def files_with_frames(workdir):
+    """Those with a JPEG in them, plain or in base64, or with a thumbnail."""
+    contents = {path: path.read_bytes() for path in workdir.root.rglob("*") if path.is_file()}
+    return {
+        path
+        for path, data in contents.items()
+        if b"\xff\xd8\xff\xe0" in data or b"/9j/4AA" in data or (path.name == "views" and any(data))
+    }

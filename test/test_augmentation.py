@@ -1,5 +1,6 @@
 import math
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,8 @@ from frames import labelled
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slap_ros.augmentation.effects import CONDITIONS, Effects, to_batch, to_images
-from slap_ros.augmentation.geometry import random_view
+from slap_ros.augmentation.effects import CONDITIONS, Effects, Plan, to_batch, to_images
+from slap_ros.augmentation.geometry import random_placement, warp
 from slap_ros.augmentation.memory import ReplayMemory
 from slap_ros.augmentation.plan import draw_plan
 from slap_ros.augmentation.stage import AHEAD, AugmenterStage
@@ -26,10 +27,12 @@ DRY = Feedback([], [])
 def test_geometry_moves_boxes_exactly_with_the_pixels(seed, zoom, canvas):
     image = np.zeros((144, 192, 3), np.uint8)
     image[50:90, 60:130, 0] = 255
-    view = random_view(
-        image, [Box("a", (60, 50, 130, 90))], canvas, zoom, np.random.default_rng(seed)
-    )
-    red = (view.image[..., 0].astype(float) - view.image[..., 1]) / 255
+    rng, boxes = np.random.default_rng(seed), [Box("a", (60, 50, 130, 90))]
+    view = random_placement(image, boxes, canvas, zoom, rng)
+    # Beside a larger image, as frames from two cameras may be.
+    images = [image, np.zeros((200, 150, 3), np.uint8)]
+    warped = to_images(warp(images, [view, view], canvas, "cpu"))[0]
+    red = (warped[..., 0].astype(float) - warped[..., 1]) / 255
     assert red.sum() == pytest.approx(sum(box.area for box in view.boxes), rel=0.02, abs=60)
     for box in view.boxes:
         rows, columns = np.nonzero(red > 0.5)
@@ -42,7 +45,7 @@ def test_geometry_moves_boxes_exactly_with_the_pixels(seed, zoom, canvas):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.parametrize("condition", [name for name in CONDITIONS if name != "shake"])
 def test_an_effect_changes_the_image_and_moves_nothing(condition, device):
     count = 24
     plain = np.full((count, 120, 160, 3), 40, np.uint8)
@@ -50,8 +53,8 @@ def test_an_effect_changes_the_image_and_moves_nothing(condition, device):
     marked[:, 40:60, 90:110] = 200
 
     def hard(images):
-        level, angle = torch.full((count,), 0.7), torch.linspace(0, 3, count)
-        return Effects(1, device).apply(to_batch(images, device), [condition] * count, level, angle)
+        plans = [Plan(condition, 0.7, angle) for angle in np.linspace(0, 3, count)]
+        return Effects(1, device).apply(to_batch(images, device), plans)
 
     assert np.abs(to_images(hard(marked)).astype(int) - marked).max() > 20
     trace = (hard(marked) - hard(plain)).mean((0, 1)).cpu().numpy()
@@ -59,14 +62,20 @@ def test_an_effect_changes_the_image_and_moves_nothing(condition, device):
     assert centre == pytest.approx([49.5, 99.5], abs=0.3)
 
 
+def test_a_shake_leaves_a_point_brightest_in_its_place_with_a_trail_to_one_side():
+    images = torch.zeros(16, 3, 200, 200)
+    images[..., 100, 100] = 1
+    rows = Effects(0, "cpu").apply(images, [Plan("shake", 1.0)] * 16)[:, 0, 100].numpy()
+    assert (rows.argmax(1) == 100).all()
+    lean = rows[:, 101:].sum(1) - rows[:, :100].sum(1)
+    assert lean.min() < -0.5 < 0.5 < lean.max()
+
+
 def test_blur_runs_along_its_angle_and_clean_images_are_left_alone():
     cpu, images = "cpu", np.zeros((3, 200, 200, 3), np.uint8)
     images[:, 100, 100] = 255
-    angles = torch.tensor([0, math.pi / 2, 0])
-    conditions = ["motion_blur", "motion_blur", "clean"]
-    hard = to_images(
-        Effects(0, cpu).apply(to_batch(images, cpu), conditions, torch.ones(3), angles)
-    )
+    plans = [Plan("motion_blur", 1, 0), Plan("motion_blur", 1, math.pi / 2), Plan("clean", 1, 0)]
+    hard = to_images(Effects(0, cpu).apply(to_batch(images, cpu), plans))
     spans = [np.ptp(np.nonzero(image[..., 0]), axis=1).tolist() for image in hard]
     assert spans == [[0, 12], [12, 0], [0, 0]]
 
@@ -136,6 +145,30 @@ def test_without_effects_geometry_stays_on(settings_with, workdir):
         for box in [box for box in boxes if not box.ignore]:
             x, y = np.reshape(box.xyxy, (2, 2)).mean(0).astype(int)
             assert np.allclose(image[y, x], toy.COLOURS[box.name], atol=15)
+
+
+def test_the_backlog_of_steps_is_bounded(settings_with, workdir):
+    stage = AugmenterStage(settings_with({"training.max_backlog": 5}), workdir)
+    for index in range(10):
+        stage.add(labelled(index))
+    stage.take_feedback(DRY)
+    assert stage.next_batch().remaining == 4
+
+
+def test_a_batch_carries_each_image_as_the_teachers_saw_it(settings_with, workdir):
+    def pairs(view, changes):
+        stage, frame = AugmenterStage(settings_with(changes), workdir), labelled(0)
+        stage.memory.erase(lambda _: True)
+        stage.add(replace(frame, labels=replace(frame.labels, view=view)))
+        stage.take_feedback(DRY)
+        batch = stage.next_batch()
+        stage.close()
+        return batch.images.astype(int), batch.easy.astype(int)
+
+    hard, easy = pairs("", {"augmentation.hard_share": 1})
+    assert np.abs(hard - easy).max((1, 2, 3)).min() > 10
+    plain, easy = pairs("inverted", {"augmentation.enabled": False, "augmentation.zoom": 1})
+    assert np.abs(255 - plain - easy).max() <= 2
 
 
 def test_the_users_own_labelled_folder_is_mixed_in(settings_with, workdir, tmp_path):

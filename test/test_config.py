@@ -42,7 +42,10 @@ def test_config_files_as_people_save_them_mean_the_same(tmp_path, text):
         ("a: {ros__parameters: {seed: 1}}\nb: {ros__parameters: {seed: 2}}", "'seed' two values"),
         ("gate:\n\tframes: 9", "line 2"),
         ("- a", "key: value"),
-        ("labeling: {ignore_score: 0.9}", "'labeling.ignore_score' may not be above"),
+        (
+            "labeling: {ignore_score: 0.9, positive_score: 0.8}",
+            "'labeling.ignore_score' may not be above",
+        ),
         ("gate: {min_blocks: 50, max_frames: 20}", "'gate.min_blocks' may not be above"),
     ],
 )
@@ -58,6 +61,24 @@ def test_set_takes_lists_flags_numbers_and_specs():
     assert settings.classes == ("person", "traffic light")
     assert (settings.augmentation.enabled, settings.student) == (False, "hf:a=b")
     assert settings.training.learning_rate == 1e-5
+
+
+def test_a_yolo_needs_no_prefix_and_brings_the_defaults_of_yolo_ros():
+    settings = build_settings({"model": "~/my weights/best.pt", "teachers": "yolo11m.pt, hog"})
+    assert settings.model == "ultralytics:~/my weights/best.pt"
+    assert settings.teachers == ("ultralytics:yolo11m.pt", "hog")
+    assert (settings.input_size, settings.threshold) == (640, 0.5)
+    shipped = load_settings(ROOT / "config" / "slap.yaml", {"model": "yolo11n.pt"})
+    assert shipped == build_settings({"model": "yolo11n.pt"})
+
+
+def test_each_teacher_labels_as_its_own_family_does_unless_that_is_set():
+    def scores(values):
+        labeling = build_settings(values).labeling
+        return [labeling.teaching(spec).positive_score for spec in ("a.pt", Settings().model)]
+
+    assert scores({}) == [0.45, 0.75]
+    assert scores({"labeling.positive_score": 0.6}) == [0.6, 0.6]
 
 
 def test_frames_is_a_python_slice():

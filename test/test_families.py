@@ -18,12 +18,14 @@ from slap_ros import SlapError
 from slap_ros.augmentation.effects import to_batch
 from slap_ros.boxes import Box, class_iou, corners
 from slap_ros.config import build_settings
+from slap_ros.images import resize
 from slap_ros.messages import Batch
+from slap_ros.models.conversion import read_openvino, save_openvino, to_int8
 from slap_ros.models.making import load_frozen, weights_of, write_artefact
 from slap_ros.models.onnx_export import to_onnx
 from slap_ros.models.protocol import Evidence, Target, traits
 from slap_ros.models.registry import load_detector
-from slap_ros.models.store import WEIGHTS, Manifest, Version
+from slap_ros.models.store import FLOAT, INT8, WEIGHTS, Manifest, Version
 from slap_ros.models.versions import load_predictor
 from slap_ros.training.student import Student
 
@@ -51,6 +53,11 @@ def evidence(detector):
     return Evidence(frozenset(detector.classes), frozenset(detector.classes))
 
 
+def as_served(detector, images):
+    side = SIZE + getattr(detector, "side_offset", 0)
+    return to_batch([resize(image, (side, side)) for image in images], "cpu")
+
+
 def fit(predictor, scenes):
     """The mean overlap of the best box with the square."""
     return np.mean([class_iou(predictor.detect(i)[:1], [box]).max(initial=0) for i, box in scenes])
@@ -64,9 +71,13 @@ class Trained:
     folder: Path
 
     def version(self, folder, engine, calibration=()):
-        settings = build_settings({"student": self.spec, "engine": engine, "device": "cpu"})
+        settings = build_settings(
+            {"student": self.spec, "engine": engine, "device": "cpu", "int8": True}
+        )
         (folder / WEIGHTS).write_bytes(weights_of(self.detector.network))
-        write_artefact(folder, self.detector.network, settings, calibration)
+        write_artefact(folder, self.detector.network, settings)
+        if calibration:
+            save_openvino(to_int8(read_openvino(folder / FLOAT), calibration), folder / INT8)
         manifest = Manifest(version=1, spec=self.spec, input_size=SIZE, **traits(self.detector))
         version = Version.listing(folder, manifest)
         return version, load_predictor(version, settings)
@@ -87,7 +98,7 @@ def trained(request, tmp_path_factory):
         images, boxes = zip(*(square(rng) for _ in range(8)), strict=True)
         targets = [target(detector, box) for box in boxes]
         optimizer.zero_grad()
-        detector.losses(to_batch(images, "cpu"), targets, evidence(detector)).mean().backward()
+        detector.losses(as_served(detector, images), targets, evidence(detector)).mean().backward()
         nn.utils.clip_grad_norm_(detector.network.parameters(), 1)
         optimizer.step()
         schedule.step()
@@ -106,7 +117,7 @@ def test_an_object_in_an_ignore_region_is_not_taught_as_background(trained):
     def loss(ignore):
         targets = [Target(NOTHING, none, ignore(box)) for box in boxes]
         with torch.no_grad():
-            return detector.losses(to_batch(images, "cpu"), targets, evidence(detector)).mean()
+            return detector.losses(as_served(detector, images), targets, evidence(detector)).mean()
 
     assert loss(lambda box: target(detector, box).boxes) < loss(lambda _: NOTHING) / 2
 
@@ -119,7 +130,7 @@ def test_the_trainer_can_step_it(trained, precision):
     student, (image, box) = Student(detector, build_settings(values)), unseen()[0]
     student.measure_retention([image])
     before = weights_of(student.average)
-    losses = student.step(Batch(["", ""], np.stack([image] * 2), [[box], []], 0), {})
+    losses = student.step(Batch(["", ""], np.stack([image] * 2), [[box], []], 0))
     assert np.isfinite(losses).all()
     assert weights_of(student.average) != before
 
@@ -191,7 +202,7 @@ def test_a_torchvision_file_is_recognised_by_its_weights_and_takes_its_own_class
     ("spec", "cause"),
     [
         ("torchvision:ssdlite320_mobilenet", "Did you mean 'ssdlite320_mobilenet_v3_large'"),
-        ("ultralytics:yolo11n.pt", "do not exist"),
+        ("ultralytics:my_own.pt", "do not exist"),
         ("lean:resnet19", "resnet18"),
         ("hf:/no/such/folder", "is no folder"),
     ],

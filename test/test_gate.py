@@ -38,6 +38,18 @@ def test_a_detection_in_an_ignore_region_is_neither_right_nor_wrong():
     assert agreement([mark([doubtful, sure], [sure, replace(doubtful, ignore=True)])]) == 100
 
 
+def test_each_class_weighs_the_same_in_the_agreement():
+    people = [Box("person", (x, 0, x + 9, 9)) for x in range(0, 190, 10)]
+    assert agreement([mark(people, [*people, Box("forklift", (0, 20, 50, 70))])]) == 50
+
+
+def test_a_false_detection_in_an_empty_frame_counts_whatever_its_class():
+    person, ghost = Box("person", (0, 0, 9, 9)), Box("dog", (0, 0, 9, 9), 0.8)
+    quiet, haunted = [mark([], [])] * 4, [mark([ghost], [])] * 4
+    assert (agreement(quiet), agreement(haunted)) == pytest.approx((100, 36))
+    assert agreement([mark([person], [person]), *haunted]) == pytest.approx(68)
+
+
 @pytest.fixture(scope="module")
 def models(finished_run):
     return stored_predictor(finished_run, 0)[1], stored_predictor(finished_run)[1]
@@ -45,10 +57,10 @@ def models(finished_run):
 
 @pytest.fixture
 def gate_with(settings_with, tmp_path):
-    def build(changes=(), indices=range(200, 280, 5), guard=()):
+    def build(changes=(), indices=range(200, 280, 5), guard=(), **world):
         store = FrameStore(tmp_path / "held_out", 100, 10)
         for index in indices:
-            store.add(labelled(index, "held_out"))
+            store.add(labelled(index, "held_out", **world))
         return Gate(settings_with(changes), store, guard)
 
     return build
@@ -58,12 +70,15 @@ def changed(predictor, change):
     return Examinee(9, replace(predictor, engine=lambda image: change(*predictor.engine(image))))
 
 
-def test_a_better_candidate_must_beat_both_the_serving_version_and_version_0(gate_with, models):
+def test_a_candidate_must_beat_version_0_and_be_no_worse_than_what_serves(gate_with, models):
     gate, zero, good = gate_with(), Examinee(0, models[0]), Examinee(1, models[1])
     assert gate.judge(good, zero, zero).outcome == "accepted"
     twin = Examinee(2, models[1])
-    assert "against version 1" in gate.judge(twin, good, zero).reason
-    assert gate.judge(twin, good, zero).outcome == "refused"
+    assert gate.judge(twin, good, zero).outcome == "accepted"
+    sloppy = changed(models[1], lambda b, s: (b + 0.004, s))
+    assert gate.judge(sloppy, zero, zero).outcome == "accepted"
+    verdict = gate.judge(sloppy, good, zero)
+    assert (verdict.outcome, "against version 1" in verdict.reason) == ("refused", True)
     assert gate.judge(twin, Examinee(1, models[0]), Examinee(0, models[1])).outcome == "refused"
 
 
@@ -72,13 +87,43 @@ def test_noise_does_not_pass(gate_with, models):
         rng = np.random.default_rng(seed)
         return changed(models[1], lambda b, s: (b + rng.normal(0, 0.004, b.shape), s))
 
-    gate, zero = gate_with({"augmentation.enabled": False}), Examinee(0, models[0])
-    verdicts = [gate.judge(jittered(seed), jittered(100 + seed), zero) for seed in range(20)]
+    gate = gate_with({"augmentation.enabled": False})
+    baselines = [Examinee(0, jittered(100 + seed).predictor) for seed in range(20)]
+    verdicts = [gate.judge(jittered(seed), one, one) for seed, one in enumerate(baselines)]
     assert sum(verdict.outcome == "accepted" for verdict in verdicts) <= 2
 
 
+def test_unlearning_a_false_detection_in_an_empty_corridor_passes(gate_with, models):
+    gate, haunted = gate_with(names=()), changed(models[1], with_ghosts)
+    zero, cured = Examinee(0, haunted.predictor), Examinee(1, models[1])
+    assert gate.judge(cured, zero, zero).outcome == "accepted"
+    zero = Examinee(0, models[1])
+    assert gate.judge(haunted, zero, zero).outcome == "refused"
+
+
+@pytest.mark.parametrize(("score", "outcome"), [(0.02, "refused"), (0.9, "accepted")])
+def test_the_only_cone_may_not_be_lost_but_its_fit_does_not_outweigh_the_rest(
+    gate_with, models, score, outcome
+):
+    def with_cone(error, cone_error, cone_score):
+        def change(boxes, scores):
+            return (
+                np.vstack([boxes + error, np.add([0, 0, 0.1, 0.1], cone_error)]),
+                np.vstack([scores * [1, 1, 0], [0, 0, cone_score]]),
+            )
+
+        return changed(models[1], change)
+
+    gate, frame = gate_with({"augmentation.enabled": False}), labelled(281, "held_out")
+    boxes = [*frame.labels.boxes, Box("cone", (0, 0, toy.WIDTH / 10, toy.HEIGHT / 10))]
+    gate._held_out.add(replace(frame, labels=replace(frame.labels, boxes=boxes)))
+    zero = Examinee(0, with_cone(0.012, 0, 0.9).predictor)
+    verdict = gate.judge(with_cone(0, 0.015, score), zero, zero)
+    assert (verdict.outcome, "'cone' is lost" in verdict.reason) == (outcome, outcome == "refused")
+
+
 def test_too_few_blocks_decide_nothing(gate_with, models):
-    gate, zero = gate_with(indices=range(200, 230)), Examinee(0, models[0])
+    gate, zero = gate_with(indices=range(200, 220)), Examinee(0, models[0])
     assert not gate.ready
     assert gate.judge(Examinee(1, models[1]), zero, zero).outcome == "refused"
 
@@ -161,12 +206,12 @@ def test_a_diverged_student_restarts_from_the_last_good_version(settings_with, l
     image, boxes = toy.scene(0)
     batch = Batch(["a"], image[None], [boxes], 0)
     good = trainer.step(batch).losses[0]
-    trainer.student._weights[0].data.fill_(math.nan)
+    trainer.student.optimizer.weights[0].data.fill_(math.nan)
     assert math.isnan(trainer.step(batch).losses[0])
     assert trainer.step(batch).losses[0] == pytest.approx(good, rel=0.01)
 
     # With that version damaged too, learning goes on from version 0.
     (trainer.store.open(trainer.best.version).folder / "weights.safetensors").unlink()
-    trainer.student._weights[0].data.fill_(math.nan)
+    trainer.student.optimizer.weights[0].data.fill_(math.nan)
     trainer.step(batch)
     assert trainer.step(batch).losses[0] < good / 2  # version 0 was pretrained at this scale

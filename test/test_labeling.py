@@ -7,12 +7,13 @@ import toy
 from frames import sample
 
 from slap_ros.boxes import Box
+from slap_ros.config import Settings
 from slap_ros.detection.clock import StreamClock
 from slap_ros.detection.tracker import Tracker
 from slap_ros.labeling import motion
 from slap_ros.labeling.box_voter import fuse
 from slap_ros.labeling.stage import LabelerStage
-from slap_ros.labeling.tracks import mend
+from slap_ros.labeling.tracks import follow_back, mend
 from slap_ros.workdir import Workdir
 
 
@@ -26,7 +27,7 @@ def label_all(stage, samples):
 
 
 def test_fusion_averages_what_both_passes_found_and_weakens_the_rest():
-    both, lone = fuse([[at(0), at(100)], [at(4)]])
+    both, lone = fuse([[at(0), at(100)], [at(4)]], [1, 0.6])
     assert (both.xyxy[0], both.score, lone.score) == pytest.approx((1.5, 1, 0.625))
 
 
@@ -47,6 +48,35 @@ def test_a_flash_becomes_background_unless_the_teachers_are_certain():
 
 def test_tracks_change_nothing_across_a_cut():
     assert mend([at(0)], [at(200, 0.8)], [at(400)], 0.5) == [at(200, 0.8)]
+
+
+def test_a_track_is_followed_back_from_where_it_is_sure_to_where_it_was_doubtful():
+    far, stranger = at(0, 0.2, ignore=True), at(200, 0.2, ignore=True)
+    frames = [[far, stranger], [at(4, 0.3, ignore=True)], [at(8, 0.5)], [at(12, 0.9)]]
+    revised = follow_back(frames, 0.8)
+    assert [[box.ignore for box in boxes] for boxes in revised] == [[False, True], *[[False]] * 3]
+    assert follow_back(frames, 0.95) == frames
+    assert follow_back([frames[0], [], frames[-1]], 0.8)[0] == frames[0]  # the track is broken
+
+
+@pytest.mark.parametrize(("rate", "count"), [(5, 50), (1, 20), (0.5, 20), (0.1, 30)])
+@pytest.mark.parametrize("start", [0, 1.8e9 + 0.37])
+def test_ten_seconds_or_thirty_slow_frames_give_the_gate_enough(
+    settings_with, workdir, rate, count, start
+):
+    settings = settings_with({"labeling.block_seconds": Settings().labeling.block_seconds})
+    samples = [sample(index, start + index / rate) for index in range(count)]
+    labels = label_all(LabelerStage(settings, workdir), samples).values()
+    assert len({one.block for one in labels if one.split == "held_out"}) >= settings.gate.min_blocks
+    assert sum(one.split == "train" for one in labels) >= count / 2
+
+
+def test_a_frame_with_no_object_is_kept_as_background(settings_with, workdir):
+    rng = np.random.default_rng(0)
+    image = toy.paint([], rng)
+    image[:, 90:] += 25
+    labels = label_all(LabelerStage(settings_with(), workdir), [sample(0, image=image)])
+    assert [(one.split, one.boxes) for one in labels.values()] == [("train", [])]
 
 
 def test_training_and_held_out_frames_lie_in_whole_blocks_with_gaps(settings_with, workdir):

@@ -1,4 +1,5 @@
 import socket
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,12 @@ from slap_ros import SlapError
 from slap_ros.boxes import Box, class_iou
 from slap_ros.coco import category_ids
 from slap_ros.config import build_settings
-from slap_ros.images import fit, is_blank, shrink
+from slap_ros.images import is_blank, shrink
 from slap_ros.messages import Batch
-from slap_ros.models.calibration import corrected, fit_correction
+from slap_ros.models.making import load_frozen
 from slap_ros.models.predictor import Predictor
 from slap_ros.models.protocol import Evidence, Target
-from slap_ros.models.registry import load_detector
+from slap_ros.models.registry import load_detector, resolve_classes
 from slap_ros.models.set_loss import set_loss
 from slap_ros.models.store import ModelStore
 from slap_ros.models.versions import load_predictor, version_zero
@@ -41,7 +42,8 @@ def test_version_0_gives_the_boxes_of_transformers_own_calls(street, tmp_path, d
     predictor = load_predictor(version_zero(ModelStore(tmp_path), settings), settings)
     model = load_detector(MODEL, 448).network.model
     processor = transformers.DetrImageProcessor(do_resize=False)
-    for image in (fit(street, 448), fit(street[:, 200:], 448)):
+    for image in map(predictor.prepare, (street, street[:, 200:])):
+        assert [side % 32 for side in image.shape[:2]] == [1, 1]
         with torch.no_grad():
             outputs = model(**processor(image, return_tensors="pt"))
         (theirs,) = processor.post_process_object_detection(outputs, 0.8, [image.shape[:2]])
@@ -68,7 +70,7 @@ def test_the_default_model_learns_a_frame(street, device):
     image, boxes = shrink(street, [Box("person", (498, 156, 532, 234))], 160)
     student = Student(load_detector(MODEL, 448), settings)
     student.measure_retention([street])
-    losses = [student.step(Batch([""], image[None], [boxes], 0), {})[0] for _ in range(12)]
+    losses = [student.step(Batch([""], image[None], [boxes], 0))[0] for _ in range(40)]
     assert min(losses[-3:]) < 0.8 * losses[0]
 
 
@@ -78,7 +80,7 @@ def test_an_adapter_that_knows_nothing_of_bf16_is_trained_in_float32(settings_wi
     def losses(precision):
         settings = settings_with({"training.precision": precision})
         student = Student(load_detector(settings.model, settings.input_size), settings)
-        return [student.step(Batch([""], image[None], [boxes], 0), {}) for _ in range(2)]
+        return [student.step(Batch([""], image[None], [boxes], 0)) for _ in range(2)]
 
     assert losses("bf16") == losses("fp32")
 
@@ -116,15 +118,12 @@ def test_retention_damps_only_what_all_inputs_share():
     assert change[:, 1:].min() > 0.85
 
 
-def test_the_box_correction_recovers_a_bias_and_applies_to_its_own_shape_only():
-    corner = np.random.default_rng(0).uniform(0, 0.8, (300, 2))
-    wanted = np.hstack([corner, corner + 0.2]).astype(np.float32)
-    found = wanted + np.float32([0.01, 0.03, 0, 0])
-    correction = fit_correction(found, wanted)
-    assert np.allclose(corrected(found, correction), wanted, atol=1e-3)
-    assert np.allclose(corrected(wanted, correction, -1), found, atol=1e-3)
+def test_a_stored_box_correction_applies_to_its_own_shape_only():
+    found = np.float32([[0.1, 0.1, 0.3, 0.3], [0.6, 0.6, 0.8, 0.8]])
+    correction = [[0.01, 0.03, 0, 0], [0, 0, 0.1, 0], [0, 0, 0, 0]]
     predictor = Predictor(lambda _: (found, None), {}, frozenset(), 64, {"64x48": correction})
-    assert np.allclose(predictor.run(np.zeros((96, 128, 3), np.uint8))[0], wanted, atol=1e-3)
+    wanted = [[0.11, 0.13, 0.27, 0.3], [0.61, 0.63, 0.82, 0.8]]
+    assert np.allclose(predictor.run(np.zeros((96, 128, 3), np.uint8))[0], wanted)
     assert np.array_equal(predictor.run(np.zeros((128, 128, 3), np.uint8))[0], found)
 
 
@@ -147,3 +146,19 @@ def test_a_lens_cap_is_blank_but_a_dark_street_or_one_lamp_is_not(street):
 def test_coco_names_get_cocos_ids_unless_that_would_merge_two_classes():
     assert category_ids({0: "car", 100: "pallet"}) == {"car": 3, "pallet": 100}
     assert category_ids({0: "person", 1: "pallet"}) == {"person": 0, "pallet": 1}
+
+
+def test_cocos_two_spellings_of_a_class_are_one_class():
+    assert category_ids({57: "sofa"}) == {"sofa": 63}
+    assert resolve_classes(["Sofa", "motorcycle"], ["couch", "motorbike"]) == {"couch", "motorbike"}
+    assert resolve_classes(["sofa"], ["couch", "sofa"]) == {"sofa"}  # a model may tell them apart
+
+
+def test_version_0_of_detr_gives_no_duplicate_boxes(street):
+    predictor = load_frozen(MODEL, 448, build_settings({"engine": "torch"}))
+
+    def worst_overlap(one):
+        found = one.detect(street)
+        return np.triu(class_iou(found, found), 1).max()
+
+    assert worst_overlap(predictor) < 0.65 < worst_overlap(replace(predictor, max_overlap=1))

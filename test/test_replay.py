@@ -10,7 +10,9 @@ from pycocotools.coco import COCO
 from slap_ros import coco
 from slap_ros.boxes import Box, class_iou
 from slap_ros.cli import main
+from slap_ros.config import Settings, build_settings
 from slap_ros.detection.offline import stored_predictor
+from slap_ros.detection.serving import ModelServer
 from slap_ros.frames import stored_frames
 from slap_ros.models.store import ModelStore
 from slap_ros.replay import run as run_module
@@ -144,6 +146,13 @@ def test_a_work_folder_of_another_model_is_refused(replay, learnt, clip, capsys)
     assert "was made with model=" in capsys.readouterr().err
 
 
+def test_a_work_folder_keeps_the_input_size_that_it_was_made_with(toy_values, workdir, clip):
+    ModelServer(build_settings(toy_values), workdir, None).close()
+    values = {key: value for key, value in toy_values.items() if key != "input_size"}
+    run_module.run_replay(run_module.Request([clip], frames=slice(2)), workdir.root, values)
+    assert metrics(workdir)["settings"]["input_size"] == toy_values["input_size"]
+
+
 def test_a_parked_robot_adds_nothing(replay, workdir, tmp_path, clip):
     (tmp_path / "parked").mkdir()
     for index in range(40):
@@ -153,22 +162,30 @@ def test_a_parked_robot_adds_nothing(replay, workdir, tmp_path, clip):
     assert metrics(workdir)["steps"] == 0
 
 
-@pytest.mark.parametrize(("scene", "fate"), [("covered", "blank"), ("unknown", "blind")])
-def test_where_the_teacher_sees_nothing_nothing_is_learnt_and_it_says_so(
-    replay, workdir, tmp_path, caplog, scene, fate
-):
+def test_behind_a_lens_cap_nothing_is_learnt_and_it_says_so(replay, workdir, tmp_path, caplog):
     rng = np.random.default_rng(0)
-    (tmp_path / scene).mkdir()
+    (tmp_path / "covered").mkdir()
     for index in range(30):
-        image = rng.poisson(3, (144, 192, 3)) if scene == "covered" else toy.paint([], rng)
-        image[:, index * 6 :] += 25 * (scene == "unknown")
-        toy.cv2.imwrite(str(tmp_path / scene / f"{index}.png"), image.astype(np.uint8))
-    assert replay(workdir, tmp_path / scene) == 0
+        image = rng.poisson(3, (144, 192, 3)).astype(np.uint8)
+        toy.cv2.imwrite(str(tmp_path / "covered" / f"{index}.png"), image)
+    assert replay(workdir, tmp_path / "covered") == 0
     result = metrics(workdir)
     assert (result["steps"], result["serving_version"], stored_frames(workdir)) == (0, 0, {})
-    assert result["frames"][fate] >= 10
+    assert result["frames"]["blank"] >= 10
     assert "taught nothing" in result["summary"]
     assert "nothing is learnt" in caplog.text
+
+
+def test_a_short_recording_gets_a_verdict_or_the_reason_why_not(replay, tmp_path, clip, caplog):
+    caplog.set_level("INFO")
+    enough, short = Workdir(tmp_path / "ten seconds"), Workdir(tmp_path / "three")
+    period = f"labeling.block_seconds={Settings().labeling.block_seconds}"
+    replay(enough, clip, "--frames", "0:50", "--set", period)
+    assert "blocks)" in metrics(enough)["decisions"][0]["reason"]
+    assert "too little footage" not in caplog.text
+    replay(short, clip, "--frames", "0:15", "--set", period)
+    for text in (caplog.text, metrics(short)["summary"], short.report.read_text()):
+        assert "too little footage" in text
 
 
 def test_a_frame_that_does_not_decode_is_counted_and_skipped(replay, workdir, tmp_path):

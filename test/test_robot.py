@@ -311,3 +311,12 @@ def test_forgetting_and_switching_off_reach_running_nodes_and_outlast_a_kill(rig
     assert samples == []
     assert rig.call(SetBool, "enable_learning", data=True).success
     await_more(samples)
+
+
+def test_a_short_loop_gets_a_verdict_and_the_diagnostics_say_why_nothing_is_gained(rig, tmp_path):
+    says, source = diagnosis(rig), toy.write_frames(tmp_path / "loop", range(40))
+    # Too few steps for a candidate to come due, and none of them changes anything.
+    settings = {"training.views_per_frame": 1, "training.learning_rate": 0}
+    rig.launch(f"source:={source}", "loop:=true", settings=settings | {"gate.min_gain": 50})
+    says("learner", "OK", "No candidate has passed the gate")
+    assert "Give it more footage" in rig.log

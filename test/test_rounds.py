@@ -9,7 +9,7 @@ from frames import labelled
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slap_ros.augmentation.geometry import random_view
+from slap_ros.augmentation.geometry import random_placement
 from slap_ros.augmentation.stage import AugmenterStage
 from slap_ros.boxes import Box, positives
 from slap_ros.detection.offline import stored_predictor
@@ -93,7 +93,7 @@ def test_nothing_is_mined_from_an_ignore_region(finished_run):
 @given(st.integers(0, 170), st.integers(0, 120), st.floats(1, 4), st.integers(0, 99))
 def test_a_crop_that_is_aimed_at_a_box_shows_it(x, y, zoom, seed):
     box, image = Box("person", (x, y, x + 20, y + 20)), toy.scene(0)[0]
-    view = random_view(image, [box], (48, 48), zoom, np.random.default_rng(seed), showing=box)
+    view = random_placement(image, [box], (48, 48), zoom, np.random.default_rng(seed), showing=box)
     assert view.boxes[0].area > 0.8 * (20 * 48 * zoom / toy.WIDTH) ** 2
 
 

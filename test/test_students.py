@@ -9,26 +9,26 @@ from dataclasses import replace
 
 import nncf
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 import toy
 from frames import labelled
 
 from slap_ros import SlapError, journal
-from slap_ros.augmentation.effects import to_batch
-from slap_ros.boxes import class_iou
 from slap_ros.cli import main
 from slap_ros.config import build_settings
 from slap_ros.config_input import read_config
-from slap_ros.detection.offline import stored_predictor
+from slap_ros.detection.offline import stored_predictor, stored_version
 from slap_ros.detection.records import ServingState, stored_settings
 from slap_ros.detection.serving import ModelServer
 from slap_ros.frames import FrameStore
 from slap_ros.labeling.roster import load_committee
 from slap_ros.labeling.scene import Scene
+from slap_ros.models.conversion import to_int8
+from slap_ros.models.making import load_weights
 from slap_ros.models.store import ModelStore
 from slap_ros.replay.run import Request, run_replay
+from slap_ros.training import quantizer
 from slap_ros.training.exam import Examinee
 from slap_ros.training.gate import Gate
 from slap_ros.training.records import decision_log
@@ -84,6 +84,32 @@ def test_an_int8_artefact_that_is_worse_than_its_floats_is_refused(
     gate = Gate(settings_with(), store)
     assert gate.judge_int8(Examinee(0, coarse), Examinee(0, good)).outcome == "kept in floats"
     assert gate.judge_int8(Examinee(0, good), Examinee(0, good)).outcome == "quantized"
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "files", "words"),
+    [
+        ({False}, {"int8.xml"}, "it runs in INT8 with its sensitive layers in floats"),
+        ({False, True}, {"openvino.xml"}, "it runs in floats, because in INT8"),
+    ],
+)
+def test_a_candidate_that_only_quantization_hurts_is_mended_or_serves_in_floats(
+    finished_run, settings_with, workdir, monkeypatch, spoilt, files, words
+):
+    def quantize(model, images, careful):
+        """Calibrated on a nearly black picture, it clips everything."""
+        return to_int8(model, [image // 30 for image in images]) if careful in spoilt else model
+
+    monkeypatch.setattr(quantizer, "to_int8", quantize)
+    trainer = TrainerStage(settings_with({"engine": "openvino"}), workdir)
+    for index in range(200, 280, 5):
+        trainer.add(labelled(index, "held_out"))
+    with stored_version(finished_run) as good:
+        network, manifest = load_weights(good).network, good.manifest
+    verdict = trainer.versions.offer(network, manifest, [toy.scene(0)[0]])
+    assert (verdict.outcome, verdict.diverged, words in verdict.reason) == ("accepted", False, True)
+    stored = trainer.store.manifest(manifest.version).files
+    assert {name for name in stored if name.endswith(".xml")} == files
 
 
 def test_a_model_that_cannot_be_quantized_learns_in_floats(toy_values, workdir, clip, monkeypatch):
@@ -159,17 +185,6 @@ def test_a_restart_needs_no_torch_and_survives_a_damaged_compiled_model(lean):
     assert compiled.stat().st_mtime_ns == written
     compiled.write_bytes(sound[:50_000] + bytes(20_000) + sound[70_000:])
     assert subprocess.check_output([sys.executable, "-c", code, lean.root]) == first
-
-
-def test_the_onnx_file_holds_the_versions_box_correction(finished_run, tmp_path):
-    path = tmp_path / "out" / "model.onnx"
-    assert main(["models", "--workdir", str(finished_run.root), "--onnx", str(path)]) == 0
-    predictor, image = stored_predictor(finished_run)[1], toy.scene(300)[0]
-    assert predictor.corrections
-    batch = to_batch([predictor.prepare(image)], "cpu").numpy()
-    (boxes,), (scores,) = onnxruntime.InferenceSession(path).run(None, {"images": batch})
-    found = replace(predictor, score_shifts={}).decode(image, boxes, scores, 0.5)
-    assert class_iou(predictor.detect(image, 0.5), found).max(1).min() > 0.999
 
 
 def test_lean_defaults_yield_to_the_users_values_and_are_not_carried_to_another_student():

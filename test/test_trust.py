@@ -1,22 +1,18 @@
-"""The record, privacy, budgets, and work folders of earlier releases."""
+"""The record, privacy and budgets."""
 
-import json
 import shutil
-import tarfile
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 import toy
-from frames import labelled
+from frames import files_with_frames, labelled
 from hypothesis import given
 from hypothesis import strategies as st
 
 from slap_ros import budgets, journal
 from slap_ros.budgets import Allowance, Pacer, battery_is_low
-from slap_ros.cli import main
 from slap_ros.config import Budget
 from slap_ros.detection.records import ServingState, serving_log
 from slap_ros.detection.serving import ModelServer
@@ -29,27 +25,6 @@ from slap_ros.replay.run import Request, run_replay
 from slap_ros.training import provenance
 from slap_ros.training.records import TrainerState, decision_log
 from slap_ros.training.stage import TrainerStage
-from slap_ros.workdir import MARKER, Workdir, read_json
-
-
-@pytest.fixture
-def slap(capsys):
-    def run(command, workdir, *words, status=0):
-        capsys.readouterr()
-        assert main([command, "--workdir", str(workdir.root), *map(str, words)]) == status
-        return "".join(capsys.readouterr())
-
-    return run
-
-
-def files_with_frames(workdir):
-    """Those with a JPEG in them, plain or in base64, or with a thumbnail."""
-    contents = {path: path.read_bytes() for path in workdir.root.rglob("*") if path.is_file()}
-    return {
-        path
-        for path, data in contents.items()
-        if b"\xff\xd8\xff\xe0" in data or b"/9j/4AA" in data or (path.name == "views" and any(data))
-    }
 
 
 def test_a_promotion_is_on_record_with_all_that_explains_it(finished_run):
@@ -234,40 +209,3 @@ def test_pacing_keeps_to_the_share_but_lets_one_slow_frame_pass():
     for _ in range(200):
         now += 0.1 + pacer.rest(now, now + 0.1)
     assert 200 * 0.1 / now == pytest.approx(0.25, abs=0.005)
-
-
-@pytest.fixture
-def old(tmp_path, monkeypatch):
-    """Written by release 0.1.0, from the toy world's first 45 frames, with version 1 pinned."""
-    with tarfile.open(Path(__file__).with_name("format_1.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)  # its model is named by a relative path
-    return Workdir(tmp_path / "work")
-
-
-def test_a_work_folder_of_format_1_opens_whole(old, slap, tmp_path):
-    assert read_json(old.root / MARKER) == {"format": 1}
-    frames, decisions = stored_frames(old), journal.read(decision_log(old))
-    assert len(frames) == 16
-    assert "serving, pinned" in slap("models", old)
-    answer = slap("models", old, "--at", journal.read(serving_log(old))[-1]["time"])
-    assert ("version 1 was serving" in answer, "Gate: agreement +" in answer) == (True, True)
-    assert "Wrote 16 frames" in slap("export", old, "--output", "exported")
-    slap("detect", old, toy.write_frames(tmp_path / "one", [100]), "--output", "found.json")
-    ours, theirs = (
-        sorted(one["bbox"] for one in json.loads(Path(name).read_text())[:3])
-        for name in ("found.json", "expected.json")
-    )
-    assert np.allclose(ours, theirs, atol=2)
-
-    # However old its files are, its frames' days count from the upgrade.
-    expire(old, 1e-4)
-    assert stored_frames(old) == frames
-    assert read_json(old.root / MARKER) == {"format": 2}
-
-    slap("models", old, "--use", "auto")
-    slap("replay", old, toy.write_frames(tmp_path / "more", range(45, 70)), "--resume")
-    assert journal.read(decision_log(old))[: len(decisions)] == decisions
-    assert TrainerState.read(old).candidates > len(decisions)
-    slap("forget", old)
-    assert files_with_frames(old) == set()

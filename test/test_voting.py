@@ -16,9 +16,10 @@ from hypothesis import strategies as st
 from slap_ros import SlapError, head_shoulder
 from slap_ros.boxes import Box, class_iou, positives
 from slap_ros.cli import main
-from slap_ros.config import Labeling, build_settings
+from slap_ros.config import build_settings
 from slap_ros.config_input import read_config
 from slap_ros.detection.offline import stored_predictor
+from slap_ros.families import Teaching
 from slap_ros.frames import stored_frames
 from slap_ros.labeling.ballots import Ballot, tally
 from slap_ros.labeling.hog_voter import HogVoter
@@ -146,7 +147,7 @@ def test_an_r_cnn_that_has_learnt_a_toy_figure_votes_with_its_head(kind):
         schedule.step()
 
     image, person, _, _ = figure(30, 14)
-    voter = ShapeVoter(kind, model, {1: "person"}, Labeling(teacher_size=SIZE))
+    voter = ShapeVoter(kind, model, {1: "person"}, Teaching(SIZE))
     voted = voter.vote(Scene(image), [])
     body, head = tally([voted], 0, "person")[:2]
     assert class_iou([body], [person])[0, 0] > 0.5

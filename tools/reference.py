@@ -7,10 +7,24 @@ from pathlib import Path
 import yaml
 
 from slap_ros.cli import build_parser
-from slap_ros.config import LEAN_DEFAULTS, Settings, allowed_range, fields
+from slap_ros.config import Settings, allowed_range, fields
+from slap_ros.families import FAMILIES, Family, Teaching
 from slap_ros.launching import ARGUMENTS
 
 ROOT = Path(__file__).parent.parent
+
+BY_FAMILY = {key for one in FAMILIES.values() for key in one.as_model | one.as_student}
+TEACHING = {
+    "teacher_size": "size",
+    "positive_score": "positive_score",
+    "ignore_score": "ignore_score",
+}
+
+BY_FAMILY_TEXT = """\
+Training and augmentation follow the student's family, labelling each teacher's, and the rest the
+model's. A value that you set outranks these. A transformers detector whose processor has a fixed
+size takes that as `input_size`. A work folder keeps the `input_size` that it was made with.
+"""
 
 INTRODUCTION = """\
 # Settings
@@ -52,13 +66,34 @@ def page() -> str:
             for key, one in fields()
         ),
     )
-    lean = markdown(
-        ["Key", "Default"], *([f"`{key}`", f"`{value}`"] for key, value in LEAN_DEFAULTS.items())
+    keys = [key for key in defaults if key in BY_FAMILY]
+    families = markdown(
+        ["Key", "Others", *(f"`{name}:`" for name in FAMILIES)],
+        *(
+            [f"`{key}`", f"`{defaults[key]}`", *(_cell(one, key) for one in FAMILIES.values())]
+            for key in keys
+        ),
+        *(
+            [
+                f"`labeling.{key}`",
+                f"`{getattr(Teaching(), name)}`",
+                *(
+                    f"`{getattr(one.as_teacher, name)}`" * (one.as_teacher != Teaching())
+                    for one in FAMILIES.values()
+                ),
+            ]
+            for key, name in TEACHING.items()
+        ),
     )
     return (
         f"{INTRODUCTION}\n## Launch arguments\n\n{arguments}\n## Settings\n\n{settings}"
-        f"\n## Defaults for a lean student\n\n{lean}"
+        f"\n## Defaults by family\n\n{BY_FAMILY_TEXT}\n{families}"
     )
+
+
+def _cell(family: Family, key: str) -> str:
+    values = family.as_model | family.as_student
+    return f"`{values[key]}`" if key in values else ""
 
 
 def commands() -> str:
@@ -92,8 +127,8 @@ def config() -> str:
         current, indent = section, "  " * bool(section)
         value = yaml.safe_dump([defaults[key]], default_flow_style=True).strip()[1:-1]
         line = f"{name}: {value}"
-        if key in LEAN_DEFAULTS:  # left unset, to follow the student
-            line = f"# {line}  # {LEAN_DEFAULTS[key]} for a lean student"
+        if key in BY_FAMILY:  # left unset, to follow the model and the student
+            line = f"# {line}  # the default depends on the family"
         lines += [f"{indent}# {field.description}", indent + line]
     return "\n".join(lines) + "\n"
 

@@ -7,4 +7,5 @@ float32[2] velocity  # of the picture, in widths per second
 float64 time  # as in its Sample
 float64 captured
 string condition
+string view  # in which the teachers saw the frame, such as "inverted"; empty: as it is
 uint8[] jpeg

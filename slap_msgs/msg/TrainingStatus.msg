@@ -5,3 +5,4 @@ float32 loss
 uint32 held_out_frames
 uint32 best_version  # the latest to pass the gate
 string last_decision
+string advice  # why nothing has been gained, and what to do; or empty

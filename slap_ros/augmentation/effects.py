@@ -6,13 +6,15 @@ per image, shaped (N, 1, 1, 1).
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import kornia
 import numpy as np
 import torch
 from torch import Tensor
 
-CONDITIONS = ("motion_blur", "lighting", "rain", "snow", "fog", "sensor_noise")
+BLURS = ("motion_blur", "shake")
+CONDITIONS = (*BLURS, "lighting", "rain", "snow", "fog", "sensor_noise")
 LONGEST_BLUR = 0.06  # of the image's longer side
 
 
@@ -24,15 +26,47 @@ def to_images(batch: Tensor) -> np.ndarray:
     return (batch * 255).round().byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
 
 
-def streak(images: Tensor, length: Tensor, angle: Tensor) -> Tensor:
-    """Smear each image along a line that is centred on the pixel, so that nothing shifts."""
-    radius = min(math.ceil(float(length.max()) / 2), min(images.shape[2:]) - 1)
+def jitter_colours(images: Tensor, seed: int) -> Tensor:
+    """Variety, for half of the images. Hues stay, as they may tell the user's classes apart."""
+    jitter = kornia.augmentation.ColorJitter(contrast=0.2, saturation=0.5, p=0.5)
+    with torch.random.fork_rng([]):  # kornia draws from the global generator, on the CPU
+        torch.default_generator.manual_seed(seed)
+        jittered: Tensor = jitter(images.clamp(0, 1))
+    return jittered
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The effect for one image."""
+
+    condition: str = "clean"
+    level: float = 0.0
+    angle: float = 0.0  # of a blur
+
+
+def _line(images: Tensor, reach: float, angle: Tensor) -> tuple[Tensor, Tensor]:
+    """For the cells of a kernel: how far each is along a line through the centre, and how much of
+    it the line covers."""
+    radius = min(math.ceil(reach), min(images.shape[2:]) - 1)
     axis = torch.arange(-radius, radius + 1, device=images.device)
     x, y = axis.view(1, 1, -1), axis.view(1, -1, 1)
     cos, sin = angle.cos().view(-1, 1, 1), angle.sin().view(-1, 1, 1)
-    along = (length.view(-1, 1, 1) / 2 + 0.5 - (x * cos + y * sin).abs()).clamp(0, 1)
-    across = (1 - (y * cos - x * sin).abs()).clamp(0, 1)
-    return kornia.filters.fft_conv(images, along * across, "reflect", normalized=True)
+    return x * cos + y * sin, (1 - (y * cos - x * sin).abs()).clamp(0, 1)
+
+
+def streak(images: Tensor, length: Tensor, angle: Tensor) -> Tensor:
+    """Smear each image along a line that is centred on the pixel, so that nothing shifts."""
+    along, across = _line(images, float(length.max()) / 2, angle)
+    kernel = (length.view(-1, 1, 1) / 2 + 0.5 - along.abs()).clamp(0, 1) * across
+    return kornia.filters.fft_conv(images, kernel, "reflect", normalized=True)
+
+
+def trail(images: Tensor, ahead: Tensor, behind: Tensor, angle: Tensor) -> Tensor:
+    """Give each point a trail that fades out to either side. It stays brightest where it was."""
+    along, across = _line(images, float(torch.maximum(ahead, behind).max()), angle)
+    reach = torch.where(along > 0, ahead.view(-1, 1, 1), behind.view(-1, 1, 1)) + 1
+    kernel = (1 - (along / reach) ** 2).clamp(min=0) * across
+    return kornia.filters.fft_conv(images, kernel, "reflect", normalized=True)
 
 
 class Effects:
@@ -42,25 +76,28 @@ class Effects:
         self._device, self._side = device, 0
         self._generator = torch.Generator(device).manual_seed(seed)
 
-    def apply(
-        self, images: Tensor, conditions: Sequence[str], level: Tensor, angle: Tensor, side: int = 0
-    ) -> Tensor:
-        """Give each image its named condition; "clean" is none. `angle` directs motion blur.
-
-        If the images are crops, `side` is the longer side of the whole picture.
-        """
+    def apply(self, images: Tensor, plans: Sequence[Plan], side: int = 0) -> Tensor:
+        """If the images are crops, `side` is the longer side of the whole picture."""
         self._side = side or max(images.shape[2:])
         images = images.clone()
-        level = level.to(images).view(-1, 1, 1, 1)
+        level = images.new_tensor([plan.level for plan in plans]).view(-1, 1, 1, 1)
+        angle = images.new_tensor([plan.angle for plan in plans])
         for name in CONDITIONS:
-            if chosen := [i for i, condition in enumerate(conditions) if condition == name]:
-                extra = [angle.to(images)[chosen]] if name == "motion_blur" else []
+            if chosen := [i for i, plan in enumerate(plans) if plan.condition == name]:
+                extra = [angle[chosen]] if name in BLURS else []
                 hard = getattr(self, name)(images[chosen], level[chosen], *extra)
                 images[chosen] = hard.clamp(0, 1)
         return images
 
     def motion_blur(self, images: Tensor, level: Tensor, angle: Tensor) -> Tensor:
         return streak(images, level * LONGEST_BLUR * self._side, angle)
+
+    def shake(self, images: Tensor, level: Tensor, angle: Tensor) -> Tensor:
+        """A jolt: the camera is at rest for a part of the exposure, and so the blur is uneven."""
+        length = level * LONGEST_BLUR * self._side
+        # Mostly near 0 or 1, as the jolt begins or ends during the exposure.
+        share = (1 - (math.pi * self._uniform(images)).cos()) / 2
+        return trail(images, length * share, length * (1 - share), angle)
 
     def lighting(self, images: Tensor, level: Tensor) -> Tensor:
         """Dusk to night, or now and then glare: uneven, tinted, and grainy in the dark."""

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from slap_ros.augmentation.geometry import ZOOM
 from slap_ros.augmentation.memory import ReplayMemory
 from slap_ros.augmentation.rounds import Rounds
 from slap_ros.boxes import Box
@@ -25,6 +24,7 @@ class Drawn:
     velocity: Velocity = (0.0, 0.0)
     origin: Origin | None = None
     hard_negative: Box | None = None
+    view: str = ""
 
 
 class Picker:
@@ -32,7 +32,7 @@ class Picker:
         self, settings: Settings, memory: ReplayMemory, rounds: Rounds, rng: np.random.Generator
     ) -> None:
         self._settings, self._memory, self._rounds, self._rng = settings, memory, rounds, rng
-        self._longest = round(settings.input_size * ZOOM[1])
+        self._longest = round(settings.input_size * settings.augmentation.zoom)
         own = settings.training.labelled_data
         self._own = read_labelled(Path(own)) if own else []
 
@@ -79,4 +79,4 @@ class Picker:
         (image, boxes), labels = frame, self._memory.store.labels[key]
         size = image.shape[1], image.shape[0]
         boxes, aim = self._rounds.filtered(key, boxes, size), negative and negative.moved(*size)
-        return [Drawn(key, image, boxes, labels.velocity, labels.origin, aim)]
+        return [Drawn(key, image, boxes, labels.velocity, labels.origin, aim, labels.view)]

@@ -3,17 +3,16 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slap_ros.augmentation.effects import CONDITIONS, LONGEST_BLUR
+from slap_ros.augmentation.effects import BLURS, CONDITIONS, LONGEST_BLUR, Plan
 from slap_ros.config import Settings
 from slap_ros.messages import Velocity
 
 # In the order of CONDITIONS. Pretrained detectors already cope with rain and noise.
-SHARES = (0.27, 0.2, 0.06, 0.22, 0.2, 0.05)
+SHARES = (0.1, 0.24, 0.22, 0.04, 0.2, 0.16, 0.04)
 _STANDS_FOR = {
     "lighting": ("night", "dark", "dusk", "dawn", "glare"),
     "rain": ("rain", "wet", "drizzl", "storm"),
@@ -23,13 +22,6 @@ _STANDS_FOR = {
 EXPOSURE = 1 / 30  # seconds: the longest that a 30 Hz camera can take
 FASTER = 4.0  # blur is made for up to this many times the speed that was driven
 STILL = 0.02  # widths per second below which the camera is taken not to move
-
-
-@dataclass(frozen=True)
-class Plan:
-    condition: str = "clean"
-    level: float = 0.0
-    angle: float = 0.0
 
 
 def effect_shares(seen: Mapping[str, int]) -> np.ndarray:
@@ -49,7 +41,7 @@ def draw_plan(
     if not settings.augmentation.enabled or rng.random() >= settings.augmentation.hard_share:
         return Plan()
     condition = str(rng.choice(CONDITIONS, p=np.asarray(shares)))
-    if condition != "motion_blur":
+    if condition not in BLURS:
         return Plan(condition, rng.uniform(0.3, 1))
     if not settings.motion.enabled:
         return Plan(condition, rng.uniform(0.3, 1), rng.uniform(0, math.pi))

@@ -1,13 +1,10 @@
 """The augmenter stage: keeps the training frames, and makes fresh hard batches of them."""
 
-import math
-
 import numpy as np
-import torch
 
 from slap_ros.answers import Answers
-from slap_ros.augmentation.effects import Effects, to_batch, to_images
-from slap_ros.augmentation.geometry import ZOOM, View, random_view
+from slap_ros.augmentation.effects import Effects, jitter_colours, to_images
+from slap_ros.augmentation.geometry import Placement, random_placement, random_zoom, warp
 from slap_ros.augmentation.memory import ReplayMemory
 from slap_ros.augmentation.picker import Drawn, Picker
 from slap_ros.augmentation.plan import draw_plan, effect_shares
@@ -18,6 +15,7 @@ from slap_ros.forgetting import Keeper
 from slap_ros.images import fitted
 from slap_ros.messages import Batch, Feedback, LabelledFrame
 from slap_ros.models.devices import pick_device
+from slap_ros.teacher_views import enhance
 from slap_ros.workdir import Workdir, read_json, write_json
 
 AHEAD = 2  # batches that may be on their way to the trainer
@@ -82,8 +80,10 @@ class AugmenterStage:
         self._claim.release()
 
     def _earn(self, frames: int) -> None:
-        each = self._settings.training.views_per_frame
-        self._views = min(self._views + each * frames, each * len(self.memory.store.labels))
+        training = self._settings.training
+        each, stored = training.views_per_frame, len(self.memory.store.labels)
+        most = min(each * stored, training.max_backlog * training.batch_size)
+        self._views = min(self._views + each * frames, most)
         self._save()
 
     def _audit_batch(self, size: int) -> Batch | None:
@@ -100,38 +100,45 @@ class AugmenterStage:
         self.rounds.begin_if_due(self._batches)
         if self._batches % SAVE_EVERY == 0 or self._views < size:
             self._save()
+        return self._augmented(drawn, self._views // size)
 
+    def _augmented(self, drawn: list[Drawn], remaining: int) -> Batch:
         # A whole view has the shape that the camera's frames are served at. A crop is square.
         height, width = drawn[0].image.shape[:2]
         side, crop = self._settings.input_size, self._settings.augmentation.crop
         canvas = fitted(width, height, side) if crop == 1 else (round(side * crop),) * 2
-        views, plans, shares = [], [], effect_shares(self.memory.conditions)
-        for one in drawn:
-            view = self._view(one, canvas)
-            x, y = one.velocity
-            views.append(view)
-            plans.append(
-                draw_plan(self._settings, (-x if view.mirrored else x, y), self._rng, shares)
-            )
-        hard = self._effects.apply(
-            to_batch([view.image for view in views], self._device),
-            [plan.condition for plan in plans],
-            torch.tensor([plan.level for plan in plans]),
-            torch.tensor([plan.angle for plan in plans]),
-            side,
-        )
-        keys, boxes = [one.key for one in drawn], [view.boxes for view in views]
-        origins = [one.origin for one in drawn if one.origin]
-        return Batch(keys, to_images(hard), boxes, self._views // size, origins)
+        placements = [self._place(one, canvas) for one in drawn]
+        placed = warp([one.image for one in drawn], placements, canvas, self._device)
+        if self._settings.augmentation.enabled:
+            placed = jitter_colours(placed, int(self._rng.integers(2**31)))
+        easy = placed
+        if any(one.view for one in drawn):
+            enhanced = [enhance(one.image, one.view) for one in drawn]
+            easy = warp(enhanced, placements, canvas, self._device)
 
-    def _view(self, drawn: Drawn, canvas: tuple[int, int]) -> View:
-        zoom = math.exp(self._rng.uniform(*np.log(ZOOM))) * self._settings.input_size / max(canvas)
-        aim = drawn.hard_negative
+        plans, shares = [], effect_shares(self.memory.conditions)
+        for one, placement in zip(drawn, placements, strict=True):
+            x, y = one.velocity
+            velocity = -x if placement.mirrored else x, y
+            plans.append(draw_plan(self._settings, velocity, self._rng, shares))
+        return Batch(
+            [one.key for one in drawn],
+            to_images(self._effects.apply(placed, plans, side)),
+            [placement.boxes for placement in placements],
+            remaining,
+            [one.origin for one in drawn if one.origin],
+            easy=to_images(easy),
+            views=[one.view for one in drawn],
+        )
+
+    def _place(self, drawn: Drawn, canvas: tuple[int, int]) -> Placement:
+        zoom = random_zoom(self._settings.augmentation.zoom, self._rng)
+        zoom, aim = zoom * self._settings.input_size / max(canvas), drawn.hard_negative
         for _ in range(TRIES):
-            view = random_view(drawn.image, drawn.boxes, canvas, zoom, self._rng, aim)
-            if aim or positives(view.boxes):
+            placement = random_placement(drawn.image, drawn.boxes, canvas, zoom, self._rng, aim)
+            if aim or positives(placement.boxes):
                 break
-        return view
+        return placement
 
     def _save(self) -> None:
         state = {"views": self._views, "batches": self._batches, "answered": self._answered}

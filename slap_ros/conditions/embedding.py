@@ -7,8 +7,8 @@ import torch
 import transformers
 
 from slap_ros import SlapError
+from slap_ros.hub import model_folder
 from slap_ros.images import resize
-from slap_ros.models.hub import model_folder
 from slap_ros.models.tensors import Normalise
 
 SIDE = 224

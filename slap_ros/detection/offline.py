@@ -60,7 +60,7 @@ def export_onnx(workdir: Workdir, number: int | None, shape: str, output: Path) 
         manifest = version.manifest
         size = fitted(width, height, manifest.input_size)
         write_atomically(output, to_onnx(version, size))
-    width, height = manifest.stretch_to or size
+    width, height = manifest.input_shape(size)
     return (
         f"Wrote version {manifest.version} to {output}, for inputs of {width}x{height}. "
         "ONNX Runtime gives the same results as torch."

@@ -1,11 +1,14 @@
 """What the detector keeps in the work folder, in a form that tools can read without a model."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from slap_ros.config import Settings, build_settings
+from slap_ros.models.store import ModelStore, VersionError
 from slap_ros.workdir import Workdir, read_json, write_json
 
 
@@ -41,6 +44,14 @@ def serving_log(workdir: Workdir) -> Path:
 
 def pin_request(workdir: Workdir) -> Path:
     return workdir.inbox / "pin.json"
+
+
+def fixed_settings(workdir: Workdir) -> dict[str, Any]:
+    """What a work folder's versions were made with, and so is the default in that folder."""
+    for store in map(ModelStore, (workdir.detector, workdir.trainer)):
+        with suppress(VersionError):
+            return {"input_size": store.manifest(0).input_size}
+    return {}
 
 
 def store_settings(workdir: Workdir, settings: Settings) -> None:

@@ -21,6 +21,10 @@ class Ballot:
     sees: Callable[[Box], bool]  # where it does not, its silence is an abstention
     exact: bool = False  # its corners are good enough to train on
     heads: Mapping[Box, Box] = field(default_factory=dict)  # the head-shoulder box of a person's
+    lowered: Mapping[str, float] = field(default_factory=dict)  # in place of `sure_from`, by class
+
+    def is_sure(self, box: Box) -> bool:
+        return box.score >= self.lowered.get(box.name, self.sure_from)
 
 
 class Voter(Protocol):
@@ -77,7 +81,7 @@ def tally(ballots: list[Ballot], quorum: int, derive_from: str | None = None) ->
 
 def _decide(ballots: list[Ballot], found: dict[int, Box], quorum: int) -> Box | None:
     exact = [box for index, box in found.items() if ballots[index].exact]
-    sure = [index for index, box in found.items() if box.score >= ballots[index].sure_from]
+    sure = [index for index, box in found.items() if ballots[index].is_sure(box)]
     if not (exact or sure):
         return None
     placed = exact or [next(iter(found.values()))]

@@ -1,12 +1,14 @@
 """The teachers as one labeller."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from slap_ros.boxes import Box
 from slap_ros.labeling.ballots import Ballot, Voter, tally
 from slap_ros.labeling.box_voter import BoxVoter
 from slap_ros.labeling.patch_voter import PatchVoter
 from slap_ros.labeling.scene import Scene
+from slap_ros.teacher_views import views_for
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class Committee:
     voters: list[Voter]  # detectors first, as the others pass judgement on their boxes
     quorum: int = 0
     heads_from: str | None = None  # the class that head-shoulder labels are derived from
+    tries_views: bool = False
 
     @property
     def looks_back(self) -> bool:
@@ -21,6 +24,9 @@ class Committee:
         return not all(isinstance(voter, BoxVoter) for voter in self.voters)
 
     def label(self, scene: Scene) -> list[Box]:
+        first = next((voter for voter in self.voters if isinstance(voter, BoxVoter)), None)
+        if self.tries_views and first:
+            scene.domain.choose_view(partial(first.glance, scene.image), views_for(scene.image))
         return tally(self.poll(scene), self.quorum, self.heads_from)
 
     def forget(self) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from slap_ros import SlapError, head_shoulder
+from slap_ros.class_names import named_among, spellings
 from slap_ros.config import Settings, did_you_mean
 from slap_ros.labeling.ballots import Voter
 from slap_ros.labeling.box_voter import BoxVoter
@@ -64,7 +65,7 @@ def load_committee(settings: Settings, folder: Path, zero: Version | None = None
     if (quorum := settings.labeling.quorum) > len(voters):
         raise SlapError(f"'labeling.quorum' is {quorum}, and there are {len(voters)} voters.")
     source = head_shoulder.source_in(own) if head_shoulder.NAME in asked else None
-    return Committee(voters, quorum, source)
+    return Committee(voters, quorum, source, settings.labeling.views)
 
 
 def seat_witnesses(
@@ -84,7 +85,7 @@ def _detector(name: str, shelf: Shelf, settings: Settings) -> _Detector:
     if ":" not in spec:
         words = MODEL, *WITNESSES
         raise SlapError(
-            f"The teacher '{spec}' is no FAMILY:NAME spec, nor one of {', '.join(words)}."
+            f"The teacher '{spec}' is no model spec, nor one of {', '.join(words)}."
             + did_you_mean(spec.casefold(), words)
         )
     if spec.startswith("torchvision:") and (shaped := _with_shapes(name, spec, settings)):
@@ -98,8 +99,13 @@ def _box_voter(
 ) -> Voter:
     engine = load_engine(version, settings.model_copy(update={"int8": False}))
     predictor = Predictor.of(version.manifest, engine, wanted)
-    sized = replace(predictor, classes=classes, input_size=settings.labeling.teacher_size)
-    return BoxVoter(name, sized, settings.labeling)
+    teaching = settings.labeling.teaching(version.manifest.spec)
+    sized = replace(predictor, classes=classes, input_size=teaching.size)
+    named = named_among(wanted, (*settings.classes, *settings.protected_classes))
+    # A threshold that the user has set is left as it is.
+    return BoxVoter(
+        name, sized, teaching, frozenset() if settings.labeling.positive_score else named
+    )
 
 
 def _with_shapes(name: str, spec: str, settings: Settings) -> _Detector | None:
@@ -110,7 +116,9 @@ def _with_shapes(name: str, spec: str, settings: Settings) -> _Detector | None:
 
     def seat(classes: dict[int, str], wanted: frozenset[str]) -> Voter:
         kept = {number: one for number, one in classes.items() if one in wanted}
-        return ShapeVoter(name, model.to(pick_device(settings)), kept, settings.labeling)
+        return ShapeVoter(
+            name, model.to(pick_device(settings)), kept, settings.labeling.teaching(spec)
+        )
 
     return _Detector(name, dict(enumerate(own)), seat) if has_shapes(model) else None
 
@@ -120,13 +128,13 @@ def _witness(spec: str, wanted: frozenset[str], exact: frozenset[str], settings:
     if kind == "tracks":
         return TrackVoter(exact)
     subject = (named or "person").strip()
-    if not (known := [name for name in wanted if name.casefold() == subject.casefold()]):
+    if not (known := [*named_among(wanted, [subject])]):
         raise SlapError(
             f"The teacher {spec} votes on '{subject}', which is not among the classes to be "
             f"learnt. Name its class, as in {kind}:{min(wanted)}."
         )
     if kind == "hog":
-        return HogVoter(known[0], settings.labeling.teacher_size)
+        return HogVoter(known[0], settings.labeling.teaching(spec).size)
     if kind == "patches":
         return PatchVoter(spec, known[0], settings.seed)
     return MotionVoter(spec, known[0])
@@ -134,12 +142,12 @@ def _witness(spec: str, wanted: frozenset[str], exact: frozenset[str], settings:
 
 def _names(settings: Settings, teachers: list[_Detector], ours: Collection[str]) -> dict[str, str]:
     """The model's name for each teacher's class that it has, by the teacher's in lower case."""
-    theirs = {name.casefold() for one in teachers for name in one.classes.values()}
-    names = {name.casefold(): name for name in ours}
+    theirs = spellings(name for one in teachers for name in one.classes.values())
+    names = spellings(ours)
     for entry in settings.class_map:
         source, target = (part.strip() for part in entry.split("="))
         if source.casefold() not in theirs:
             hint = did_you_mean(source.casefold(), theirs)
             raise SlapError(f"'class_map' names '{source}', which no teacher has.{hint}")
-        (names[source.casefold()],) = resolve_classes([target], ours)
+        (names[theirs[source.casefold()].casefold()],) = resolve_classes([target], ours)
     return names

@@ -1,7 +1,7 @@
 """A frame that is to be labelled, with what its camera showed just before."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import cv2
@@ -9,6 +9,7 @@ import numpy as np
 
 from slap_ros.boxes import Box
 from slap_ros.images import fit, grey
+from slap_ros.labeling.domain import Domain
 
 GLIMPSE_SIZE = 640
 TRAIL = 24  # glimpses that a stream keeps
@@ -36,6 +37,7 @@ class Scene:
     trail: Sequence[Glimpse] = ()  # the camera's latest samples, oldest first
     last_labelled: tuple[float, list[Box]] | None = None  # its time, and its labels
     is_held_out: bool = False
+    domain: Domain = field(default_factory=Domain)
 
     @cached_property
     def shades(self) -> np.ndarray:

@@ -8,10 +8,11 @@ import torch
 
 from slap_ros import head_shoulder
 from slap_ros.boxes import Box
-from slap_ros.config import Labeling
+from slap_ros.families import Teaching
 from slap_ros.labeling.ballots import Ballot
 from slap_ros.labeling.box_voter import SMALLEST
 from slap_ros.labeling.scene import Scene
+from slap_ros.teacher_views import enhance
 
 SMALLEST_POSE = 40  # pixels of its input: COCO has no keypoints on smaller people
 
@@ -26,18 +27,21 @@ class ShapeVoter:
     name: str
     model: Any  # on its device
     classes: Mapping[int, str]  # those that it votes on, under the detector's names
-    settings: Labeling
+    teaching: Teaching
 
     def __post_init__(self) -> None:
-        size = self.settings.teacher_size
+        size = self.teaching.size
         self.model.transform.min_size, self.model.transform.max_size = (size,), size
-        self.model.roi_heads.score_thresh = self.settings.ignore_score
+        self.model.roi_heads.score_thresh = self.teaching.ignore_score
         self.model.eval()
 
     @torch.inference_mode()
     def vote(self, scene: Scene, so_far: list[Box]) -> Ballot:
-        device = next(self.model.parameters()).device
-        (found,) = self.model([torch.tensor(scene.image, device=device).permute(2, 0, 1) / 255])
+        device, image = (
+            next(self.model.parameters()).device,
+            enhance(scene.image, scene.domain.view),
+        )
+        (found,) = self.model([torch.tensor(image, device=device).permute(2, 0, 1) / 255])
         boxes, heads = [], {}
         for row, number in enumerate(found["labels"].tolist()):
             if number in self.classes:
@@ -47,12 +51,12 @@ class ShapeVoter:
                 if box.name.casefold() == head_shoulder.SOURCE and (head := _head(box, one)):
                     heads[box] = head
         smallest = SMALLEST_POSE if "keypoints" in found else SMALLEST
-        least = smallest * max(scene.image.shape) / self.settings.teacher_size
+        least = smallest * max(scene.image.shape) / self.teaching.size
 
         def sees(box: Box) -> bool:
             return box.name in self.classes.values() and max(box.xywh[2:]) >= least
 
-        return Ballot(self.name, boxes, self.settings.positive_score, sees, True, heads)
+        return Ballot(self.name, boxes, self.teaching.positive_score, sees, True, heads)
 
 
 def _head(person: Box, found: dict[str, Any]) -> Box | None:

@@ -20,7 +20,7 @@ class Shelf:
 
     def version(self, spec: str) -> Version:
         if spec not in self._used:
-            size = self._settings.labeling.teacher_size
+            size = self._settings.labeling.teaching(spec).size
             facts = repr((spec, size, fingerprint(spec), uses_openvino(self._settings)))
             place = self._folder / hashlib.sha256(facts.encode()).hexdigest()[:12]
             place.mkdir(parents=True, exist_ok=True)

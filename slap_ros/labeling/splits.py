@@ -15,6 +15,8 @@ from slap_ros.workdir import read_json, write_atomically, write_json
 
 CELLS = (32, 24)
 REMEMBERED = 8192  # views
+HELD_OUT_SHARE = 0.2  # of a period
+JITTER = 1.05  # keeps a camera at a round rate off the edge between two lengths of period
 _SPLITS: tuple[Split | None, ...] = (None, "train", "held_out")
 _RECORD = np.dtype(
     [
@@ -88,7 +90,11 @@ class Splitter:
     def __init__(self, memory: ViewMemory, block_seconds: float) -> None:
         self._views, self._block_seconds = memory.views, block_seconds
 
-    def place(self, sample: Sample, look: Look) -> Place:
+    def place(self, sample: Sample, look: Look, interval: float = 0) -> Place:
+        """`interval` is the usual time between this camera's samples."""
+        length = self._block_seconds
+        while HELD_OUT_SHARE * length * JITTER < interval:
+            length *= 2  # or the samples could step over every held-out block
         order = self._views["order"]
         used = int(np.count_nonzero(order))
         changes = look.changes(self._views["cells"][:used]) if used else np.array([np.inf])
@@ -96,9 +102,15 @@ class Splitter:
             row = int(changes.argmin())  # seen before: it keeps its first split
         else:
             row = int(order.argmin())
-            period, phase = divmod(round(sample.time / self._block_seconds, 6), 1)
-            split = "train" if phase < 0.599 else "held_out" if 0.699 <= phase < 0.899 else None
-            block = zlib.crc32(repr((sample.id.stream, period)).encode())
+            period, phase = divmod(round(sample.time / length, 6), 1)
+            split = (
+                "train"
+                if phase < 0.599
+                else "held_out"
+                if 0 <= phase - 0.699 < HELD_OUT_SHARE
+                else None
+            )
+            block = zlib.crc32(repr((sample.id.stream, period * length)).encode())
             self._views[row] = (0, look.cells, _SPLITS.index(split), block, 0)
         order[row] = order.max() + 1
         view = self._views[row]

@@ -1,6 +1,7 @@
 """The pseudo-labeler stage: from samples to labelled frames."""
 
 import logging
+import statistics
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
@@ -11,12 +12,13 @@ from slap_ros.config import Settings
 from slap_ros.forgetting import Doomed, Keeper
 from slap_ros.images import fit, is_blank
 from slap_ros.labeling import motion
+from slap_ros.labeling.domain import Domain
 from slap_ros.labeling.linking import Linker
 from slap_ros.labeling.roster import load_committee
 from slap_ros.labeling.scene import TRAIL, Glimpse, Scene
 from slap_ros.labeling.selection import Candidate, Selector, merit
 from slap_ros.labeling.splits import Look, Place, Splitter, ViewMemory
-from slap_ros.labeling.tracks import mend
+from slap_ros.labeling.tracks import follow_back, mend
 from slap_ros.messages import LabelledFrame, Labels, Sample, Velocity
 from slap_ros.models.store import Version
 from slap_ros.sources.decode import decode_bytes
@@ -25,7 +27,7 @@ from slap_ros.workdir import Workdir
 log = logging.getLogger(__name__)
 MAX_STREAMS = 32
 TRACK_SECONDS = 2.5  # labelled frames further apart than this say nothing about the one between
-LEAST_SURE = 0.2  # share of a frame's boxes that must be positives for the teachers to be believed
+FOLLOWED_FRAMES = 12  # labelled frames through which a track is followed back
 BLIND_RUN = 10  # frames without labels after which we say so
 
 
@@ -37,7 +39,11 @@ class _Stream:
     linker: Linker = field(default_factory=Linker)
     trail: deque[Glimpse] = field(default_factory=lambda: deque(maxlen=TRAIL))
     last_vote: tuple[float, list[Box]] | None = None
-    labelled: deque[tuple[float, LabelledFrame]] = field(default_factory=lambda: deque(maxlen=3))
+    labelled: deque[tuple[float, LabelledFrame]] = field(
+        default_factory=lambda: deque(maxlen=FOLLOWED_FRAMES)
+    )
+    intervals: deque[float] = field(default_factory=lambda: deque(maxlen=5))  # between frames
+    domain: Domain = field(default_factory=Domain)
 
 
 class LabelerStage:
@@ -68,7 +74,7 @@ class LabelerStage:
         stream = self._stream(sample)
         shades = self._glimpse(stream, sample, image).shades
         look = Look.of(shades)
-        place = self._splitter.place(sample, look)
+        place = self._splitter.place(sample, look, self._interval(stream, sample))
         previous = stream.last[0].detections if stream.last else sample.detections
         velocity = self._velocity(stream, sample, shades, turning)
         if place.split is None:
@@ -109,6 +115,14 @@ class LabelerStage:
             stream.trail.append(glimpse)
         return glimpse
 
+    def _interval(self, stream: _Stream, sample: Sample) -> float:
+        """The time between the samples that are offered, whether or not we keep up with them."""
+        last = stream.last[0] if stream.last else sample
+        if (frames := sample.id.sequence - last.id.sequence) > 0 and sample.time > last.time:
+            stream.intervals.append((sample.time - last.time) / frames)
+        between_frames = statistics.median_low(stream.intervals or [0.0])
+        return max(between_frames, 1 / self._settings.labeling.sample_rate)
+
     def _velocity(
         self,
         stream: _Stream,
@@ -135,36 +149,54 @@ class LabelerStage:
         if split == "held_out":
             stream.last_held_out = pick.place.view
         image, trail = decode_bytes(sample.jpeg), tuple(stream.trail)
-        scene = Scene(image, sample.time, trail, stream.last_vote, split == "held_out")
+        scene = Scene(
+            image, sample.time, trail, stream.last_vote, split == "held_out", stream.domain
+        )
         boxes = self.committee.label(scene)
         stream.last_vote = sample.time, boxes
         stream.selector.note(pick, boxes)
-        if len(positives(boxes)) <= LEAST_SURE * len(boxes):
+        # An empty frame teaches background, unless the teachers may just be unable to see.
+        if not positives(boxes) and stream.domain.is_foreign:
             self._note_blind("blind")
             return []
         self._blind_run = 0
         self.counts[split] += 1
+        self.counts["empty"] += not positives(boxes)
         linked, block = stream.linker.link(boxes, sample), pick.place.block
         labels = Labels(
-            sample.id, split, block, linked, pick.velocity, sample.times, sample.condition
+            sample.id,
+            split,
+            block,
+            linked,
+            pick.velocity,
+            sample.times,
+            sample.condition,
+            view=stream.domain.view,
         )
         frame = LabelledFrame(labels, sample.jpeg)
         stream.labelled.append((sample.time, frame))
         return [*self._revised(stream), frame]
 
     def _revised(self, stream: _Stream) -> list[LabelledFrame]:
-        """The frame before the newest, if its neighbours change its labels."""
-        if not self._settings.labeling.use_tracks or len(stream.labelled) < 3:
+        """The earlier frames whose labels change, now that the newest is known."""
+        if not self._settings.labeling.use_tracks:
             return []
-        (start, before), (middle, frame), (end, after) = stream.labelled
-        if not start < middle < end <= start + TRACK_SECONDS:
-            return []
-        share = (middle - start) / (end - start)
-        boxes = mend(before.labels.boxes, frame.labels.boxes, after.labels.boxes, share)
-        if boxes == frame.labels.boxes:
-            return []
-        self.counts["revised"] += 1
-        return [replace(frame, labels=replace(frame.labels, boxes=boxes))]
+        end = stream.labelled[-1][0]
+        while not 0 <= end - stream.labelled[0][0] <= TRACK_SECONDS:
+            stream.labelled.popleft()
+        times, frames = zip(*stream.labelled, strict=True)
+        labels = [frame.labels.boxes for frame in frames]
+        if len(times) >= 3 and times[-3] < times[-2] < end:
+            share = (times[-2] - times[-3]) / (end - times[-3])
+            labels[-2] = mend(labels[-3], labels[-2], labels[-1], share)
+        positive_score = self._settings.labeling.teaching(self._settings.model).positive_score
+        revised = []
+        for index, boxes in enumerate(follow_back(labels, (1 + positive_score) / 2)):
+            if boxes != (frame := frames[index]).labels.boxes:
+                revised.append(replace(frame, labels=replace(frame.labels, boxes=boxes)))
+                stream.labelled[index] = times[index], revised[-1]
+        self.counts["revised"] += len(revised)
+        return revised
 
     def _note_blind(self, why: str) -> None:
         self.counts[why] += 1

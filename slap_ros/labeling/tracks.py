@@ -1,8 +1,9 @@
-"""Mending a frame's labels from the teachers' labels just before and after it.
+"""Mending a frame's labels from the teachers' labels before and after it.
 
 Only the teachers' boxes are used. The student's own tracks would confirm its own mistakes.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from slap_ros.boxes import Box, class_iou, corners, pair_up, positives
 
 BEYOND_DOUBT = 0.9  # a box this sure is kept even if it shows in one frame only
+FOLLOWED = 0.5  # IoU from which a box in the frame before shows the same object
 
 
 def mend(before: list[Box], now: list[Box], after: list[Box], share: float) -> list[Box]:
@@ -38,3 +40,27 @@ def mend(before: list[Box], now: list[Box], after: list[Box], share: float) -> l
         for index, box in enumerate(gaps)
         if index not in filled
     ]
+
+
+def follow_back(frames: Sequence[list[Box]], sure_from: float) -> list[list[Box]]:
+    """The frames' labels, once each object that is sure in the last has been followed back.
+
+    Where it was still far or half hidden, its doubtful box becomes a positive.
+    """
+    followed = [box for box in positives(frames[-1]) if box.score >= sure_from]
+    revised = [frames[-1]]
+    for boxes in frames[-2::-1]:
+        # A doubtful box that the teachers never drew only marks where something may be hidden.
+        drawn = [box.origin != "track" or not box.ignore for box in boxes]
+        overlap = class_iou(followed, boxes) * np.array(drawn, bool)
+        # A positive takes the track before a doubtful twin of it can.
+        merit = (overlap >= FOLLOWED) * (overlap + np.array([not box.ignore for box in boxes]))
+        found = set(pair_up(merit, least=FOLLOWED).values())
+        followed = [boxes[index] for index in sorted(found)]
+        revised.append(
+            [
+                replace(box, ignore=False, origin="track") if box.ignore and index in found else box
+                for index, box in enumerate(boxes)
+            ]
+        )
+    return revised[::-1]

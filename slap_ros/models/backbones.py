@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from slap_ros.models.hub import model_folder
+from slap_ros.hub import model_folder
 
 
 @dataclass(frozen=True)

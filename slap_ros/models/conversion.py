@@ -4,7 +4,7 @@ import contextlib
 import io
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from slap_ros import SlapError
 from slap_ros.models.torch_engine import FromBytes
 
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
+STEM = 3  # convolutions
 
 
 class ConversionError(SlapError):
@@ -89,10 +90,28 @@ def save_openvino(model: Any, path: Path) -> None:
         raise OSError(f"Cannot write {path}. Is the disk full?") from error
 
 
-def to_int8(model: Any, images: Sequence[np.ndarray]) -> Any:
+def _sensitive(convolutions: list[Any]) -> list[Any]:
+    """Those that 8 bits hurt most: the first, the depthwise ones, and those that give outputs."""
+    depthwise = [op for op in convolutions if op.get_type_name() == "GroupConvolution"]
+    inner = _upstream(value.get_node() for op in convolutions for value in op.input_values())
+    return convolutions[:STEM] + depthwise + [op for op in convolutions if op not in inner]
+
+
+def _upstream(operations: Iterable[Any]) -> set[Any]:
+    """These, and all that feed them."""
+    found, waiting = set(), list(operations)
+    while waiting:
+        if (op := waiting.pop()) not in found:
+            found.add(op)
+            waiting += [value.get_node() for value in op.input_values()]
+    return found
+
+
+def to_int8(model: Any, images: Sequence[np.ndarray], careful: bool = False) -> Any:
     """Quantize the convolutions, to the ranges that they meet on these images.
 
     What follows the last of them stays in floats: 256 levels are too few for a box's corners.
+    If it is to be `careful`, the sensitive convolutions do too, and ranges need not be symmetric.
     """
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF imports it
     with quietly():
@@ -100,17 +119,16 @@ def to_int8(model: Any, images: Sequence[np.ndarray]) -> Any:
 
         logging.getLogger("nncf").setLevel(logging.ERROR)
         operations = model.get_ordered_ops()
-        feeding = {op for op in operations if op.get_type_name() in _CONVOLUTIONS}
-        for op in reversed(operations):
-            if op in feeding:
-                feeding.update(value.get_node() for value in op.input_values())
-        after = [op.get_friendly_name() for op in operations if op not in feeding]
+        convolutions = [op for op in operations if op.get_type_name() in _CONVOLUTIONS]
+        quantized = _upstream(convolutions) - {*(_sensitive(convolutions) if careful else ())}
+        in_floats = [op.get_friendly_name() for op in operations if op not in quantized]
         try:
             return nncf.quantize(
                 model,
                 nncf.Dataset([image[None] for image in images]),
                 subset_size=len(images),
-                ignored_scope=nncf.IgnoredScope(after, types=["MatMul"], validate=False),
+                preset=nncf.QuantizationPreset.MIXED if careful else None,
+                ignored_scope=nncf.IgnoredScope(in_floats, types=["MatMul"], validate=False),
                 advanced_parameters=nncf.AdvancedQuantizationParameters(
                     # With 7-bit weights, sums cannot overflow on a processor that has only AVX2.
                     overflow_fix=nncf.OverflowFix.ENABLE,

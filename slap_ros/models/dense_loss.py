@@ -1,5 +1,9 @@
 """The loss of a detector that proposes a box at each of many fixed places, with ignore regions."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -14,16 +18,31 @@ FAINT = 0.3  # a belief in a class that the scene never shows is left alone up t
 FEW = 2  # the loss is averaged over at least this many labels
 
 
+def in_float32(loss: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For a loss whose first argument is on the training device: it runs without autocast."""
+
+    @wraps(loss)
+    def exact(first: Tensor, *others: Any, **named: Any) -> Tensor:
+        with torch.autocast(first.device.type, enabled=False):
+            return loss(first, *others, **named)
+
+    return exact
+
+
+def is_excused(boxes: Tensor, target: Target) -> Tensor:
+    found = excused(boxes.detach().cpu().numpy(), target.ignore.cpu().numpy())
+    return torch.from_numpy(found).to(boxes.device)
+
+
 def dense_losses(
     boxes: Tensor, logits: Tensor, places: Tensor, targets: list[Target], evidence: Evidence
 ) -> Tensor:
     """One per image of a batch. The places are the same in each."""
-    each = zip(boxes.float().cpu(), logits.float().cpu(), targets, strict=True)
-    places = places.float().cpu()
+    each, places = zip(boxes.float(), logits.float(), targets, strict=True), places.float()
     return torch.stack([dense_loss(b, s, places, target, evidence) for b, s, target in each])
 
 
-@torch.autocast("cpu", enabled=False)
+@in_float32
 def dense_loss(
     boxes: Tensor, logits: Tensor, places: Tensor, target: Target, evidence: Evidence
 ) -> Tensor:
@@ -33,10 +52,10 @@ def dense_loss(
     """
     if not (boxes.isfinite().all() and logits.isfinite().all()):
         return boxes.sum() + logits.sum()  # not finite either, which the caller acts on
-    chances = logits.detach().sigmoid()
+    target, chances = target.to(boxes.device), logits.detach().sigmoid()
     wanted = torch.zeros_like(chances)
     counted = denied(chances, evidence)
-    counted[excused(boxes.detach().numpy(), target.ignore.numpy())] = False
+    counted[is_excused(boxes, target)] = False
     counted[_offsets(places, target.ignore).le(0.5).any(1)] = False
 
     chosen, labels, fit = _assign(boxes.detach(), chances, places, target)

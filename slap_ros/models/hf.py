@@ -9,17 +9,22 @@ from torch import Tensor, nn
 from torchvision.ops import box_convert
 
 from slap_ros import SlapError
-from slap_ros.models.hub import model_folder
+from slap_ros.families import HUB_FILES
+from slap_ros.hub import model_folder
+from slap_ros.images import fitted, snapped
 from slap_ros.models.protocol import Evidence, Target
 from slap_ros.models.set_loss import set_loss
 from slap_ros.models.tensors import Normalise, fuse_frozen_norms, stretched
 
-_FILES = ["config.json", "preprocessor_config.json", "model.safetensors"]
 _WITH_NO_OBJECT = {"detr", "table-transformer", "yolos"}  # the others score each class alone
 _FIXED_GRIDS = ("anchor_image_size", "eval_size")  # which would tie a model to its training size
 # Training a ResNet's first two stages takes a quarter of each step.
 _EARLY = re.compile(r"backbone\.model\.(conv1|layer[12])\.")
-MULTIPLE = 64  # of a square input's side: every backbone's stride divides it
+STRIDE = 32  # of a convolutional backbone
+# These spread their position encoding over the cells of a ResNet. Only on a side of 32k + 1 do the
+# first and the last cell lie on the picture's edges; on others, every box is a few pixels off.
+_CELLS_ON_EDGES = {"detr", "table-transformer"}
+MAX_OVERLAP = 0.6  # a set predictor should need no suppression, but gives duplicates all the same
 
 
 class _Network(Normalise):
@@ -45,14 +50,31 @@ class _Network(Normalise):
         return boxes, logits.softmax(-1)[..., :-1] if self.exclusive else logits.sigmoid()
 
 
+def _side_multiple(config: Any) -> int:
+    """A vision transformer drops what is left of a side after whole patches, or whole windows."""
+    backbone = getattr(config, "backbone_config", None) or config
+    patch = getattr(backbone, "patch_size", None)
+    if config.model_type in ("yolos", "rf_detr") and isinstance(patch, int):
+        return patch * int(getattr(backbone, "num_windows", 1))
+    return STRIDE
+
+
+def _fixed_shape(config: Any, processor: Any, size: int) -> tuple[int, int] | None:
+    """If the processor stretches every picture to one shape: that, with `size` as longer side."""
+    if not (height := processor.size.get("height")):
+        return None
+    return snapped(fitted(processor.size.get("width"), height, size), _side_multiple(config))
+
+
 class HubDetector:
     network: nn.Module
     mixed_precision = True
+    max_overlap = MAX_OVERLAP
 
     def __init__(self, name: str, size: int) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        folder = model_folder(name, _FILES)
+        folder = model_folder(name, HUB_FILES)
         try:
             config = transformers.AutoConfig.from_pretrained(folder)
             if type(config) not in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
@@ -67,17 +89,17 @@ class HubDetector:
         fuse_frozen_norms(model)
         for key, weight in model.named_parameters():
             weight.requires_grad_(not _EARLY.search(key))
-        side = max(1, round(size / MULTIPLE)) * MULTIPLE
-        self.stretch_to = (side, side) if processor.size.get("height") else None
+        self.side_multiple = _side_multiple(config)
+        self.side_offset = int(config.model_type in _CELLS_ON_EDGES)
+        self.stretch_to = _fixed_shape(config, processor, size)
         self.network = self._network = _Network(model, processor, self.stretch_to).eval()
         self.multi_label = not self._network.exclusive
         self.classes = {int(i): label for i, label in config.id2label.items() if label != "N/A"}
 
     def losses(self, images: Tensor, targets: list[Target], evidence: Evidence) -> Tensor:
-        # Matching needs the CPU anyway, and the rest of the loss is too small to gain from a GPU.
         losses = [
             set_loss(*one, evidence, self._network.exclusive)
             for boxes, logits in self._network.predict(images)
-            for one in zip(boxes.cpu(), logits.cpu(), targets, strict=True)
+            for one in zip(boxes, logits, targets, strict=True)
         ]
         return torch.stack(losses).view(-1, len(targets)).sum(0)

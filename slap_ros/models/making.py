@@ -1,23 +1,21 @@
 """Between a detector in memory and the files of a version."""
 
 import logging
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from slap_ros.config import Settings
-from slap_ros.models.conversion import ConversionError, Converter, save_openvino, to_int8
+from slap_ros.models.conversion import ConversionError, Converter, save_openvino
 from slap_ros.models.devices import pick_device, uses_openvino
 from slap_ros.models.engines import Engine, openvino_engine
 from slap_ros.models.predictor import Predictor
 from slap_ros.models.protocol import Detector, traits
 from slap_ros.models.registry import fingerprint, load_detector
-from slap_ros.models.store import FLOAT, INT8, WEIGHTS, Manifest, Version, VersionError
+from slap_ros.models.store import FLOAT, WEIGHTS, Manifest, Version, VersionError
 from slap_ros.models.torch_engine import torch_engine
 
 log = logging.getLogger(__name__)
@@ -37,29 +35,16 @@ def read_weights(path: Path) -> dict[str, Tensor]:
 
 def load_weights(version: Version) -> Detector:
     manifest, weights = version.manifest, read_weights(version.folder / WEIGHTS)
-    return load_detector(manifest.spec, manifest.input_size, manifest.classes, weights)
+    size = max(manifest.stretch_to or [manifest.input_size])
+    return load_detector(manifest.spec, size, manifest.classes, weights)
 
 
 def write_artefact(
-    folder: Path,
-    network: nn.Module,
-    settings: Settings,
-    calibration: Sequence[np.ndarray] = (),
-    converter: Converter | None = None,
+    folder: Path, network: nn.Module, settings: Settings, converter: Converter | None = None
 ) -> None:
-    """Write what the configured engine runs, if that is not the weights themselves.
-
-    With images to calibrate on, it is in INT8.
-    """
-    if (model := _converted(network, settings, converter or Converter())) is None:
-        return
-    name = FLOAT
-    if calibration:
-        try:
-            model, name = to_int8(model, calibration), INT8
-        except ConversionError as error:
-            log.warning("%s It stays in floats.", error)
-    save_openvino(model, folder / name)
+    """Write what the configured engine runs, if that is not the weights themselves."""
+    if (model := _converted(network, settings, converter or Converter())) is not None:
+        save_openvino(model, folder / FLOAT)
 
 
 def write_pretrained(folder: Path, spec: str, size: int, settings: Settings) -> Version:

@@ -48,7 +48,7 @@ def to_onnx(version: Version, size: tuple[int, int]) -> bytes:
         raise SlapError("This needs two more libraries: pip install onnx onnxruntime") from error
     manifest = version.manifest
     served = _Served(load_weights(version).network, manifest, shape_key(*size)).eval()
-    width, height = manifest.stretch_to or size
+    width, height = manifest.input_shape(size)
     first, second = torch.rand(2, 1, 3, height, width, generator=torch.Generator().manual_seed(0))
     written = io.BytesIO()
     try:

@@ -8,7 +8,7 @@ import numpy as np
 
 from slap_ros import head_shoulder
 from slap_ros.boxes import Box, iou
-from slap_ros.images import fitted, is_blank, resize
+from slap_ros.images import fitted, is_blank, resize, snapped
 from slap_ros.models.calibration import Corrections, corrected, shape_key
 from slap_ros.models.engines import Engine
 from slap_ros.models.store import Manifest
@@ -32,6 +32,8 @@ class Predictor:
     multi_label: bool = False  # a box may be reported under several classes
     merge_from: float = 1.0  # a box is averaged with those of its class from this IoU up
     spec: str = ""
+    side_multiple: int = 1  # the input's sides are a multiple of this, plus the offset
+    side_offset: int = 0
 
     @classmethod
     def of(cls, manifest: Manifest, engine: Engine, wanted: frozenset[str]) -> "Predictor":
@@ -44,7 +46,12 @@ class Predictor:
 
     def prepare(self, image: np.ndarray) -> np.ndarray:
         """The image at the network's size."""
-        return resize(image, self.stretch_to or self._fitted(image))
+        return resize(image, self.input_shape(image.shape[1], image.shape[0]))
+
+    def input_shape(self, width: int, height: int) -> tuple[int, int]:
+        """The network's width and height for a camera's."""
+        size = fitted(width, height, self.input_size)
+        return self.stretch_to or snapped(size, self.side_multiple, self.side_offset)
 
     def run(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every box that the network proposes, as fractions, with its score for every class."""

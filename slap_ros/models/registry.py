@@ -3,11 +3,12 @@
 import hashlib
 import pkgutil
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slap_ros import SlapError, head_shoulder
+from slap_ros.class_names import spellings
 from slap_ros.config import did_you_mean
+from slap_ros.hub import local_path
 from slap_ros.models.store import FileRecord
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def _build(spec: str, size: int, classes: dict[int, str] | None, pretrained: boo
         detector: Detector = adapter(argument)
         return detector
     raise SlapError(
-        f"'{spec}' is not a model spec. Write hf:NAME, torchvision:NAME, ultralytics:FILE, "
+        f"'{spec}' is not a model spec. Write FILE.pt for a YOLO, or hf:NAME, torchvision:NAME, "
         "lean:NAME or python:MODULE.CLASS[:NAME]."
     )
 
@@ -68,7 +69,7 @@ def _build(spec: str, size: int, classes: dict[int, str] | None, pretrained: boo
 def fingerprint(spec: str) -> str:
     """A checksum of the local weights that a spec names, or "" if it names none."""
     name = spec.split(":", 2 if spec.startswith("python:") else 1)[-1]
-    path = Path(name).expanduser()
+    path = local_path(name)
     files = sorted(path.iterdir()) if name and path.is_dir() else [path]
     sums = [FileRecord.of(f).sha256 for f in files if f.suffix in _WEIGHTS and f.is_file()]
     return hashlib.sha256("".join(sums).encode()).hexdigest() if sums else ""
@@ -76,7 +77,7 @@ def fingerprint(spec: str) -> str:
 
 def resolve_classes(wanted: Sequence[str], known: Iterable[str]) -> frozenset[str]:
     """The model's own spelling of each wanted class. None wanted means all of its own."""
-    spelling = {name.casefold(): name for name in known}
+    spelling = spellings(known)
     if wanted and head_shoulder.source_in(spelling):
         spelling[head_shoulder.NAME] = head_shoulder.NAME
     for name in wanted:

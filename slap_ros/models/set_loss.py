@@ -5,8 +5,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torchvision.ops import box_convert, generalized_box_iou
 
-from slap_ros.boxes import excused
-from slap_ros.models.dense_loss import denied, varifocal
+from slap_ros.models.dense_loss import denied, in_float32, is_excused, varifocal
 from slap_ros.models.protocol import Evidence, Target
 
 L1_WEIGHT, GIOU_WEIGHT, BACKGROUND_WEIGHT = 5.0, 2.0, 0.1  # as DETR was trained
@@ -15,7 +14,7 @@ TWIN = 0.7  # and from which it has found it
 FEW = 3  # box losses are averaged over at least this many, so that a lone box is not overweighted
 
 
-@torch.autocast("cpu", enabled=False)
+@in_float32
 def set_loss(
     boxes: Tensor, logits: Tensor, target: Target, evidence: Evidence, exclusive: bool = True
 ) -> Tensor:
@@ -23,14 +22,15 @@ def set_loss(
     one more logit, for "no object"."""
     if not (boxes.isfinite().all() and logits.isfinite().all()):
         return boxes.sum() + logits.sum()  # not finite either, which the caller acts on
+    target = target.to(boxes.device)
     chances = (logits.softmax(-1) if exclusive else logits.sigmoid()).detach()
     overlap = generalized_box_iou(boxes, target.boxes)
     centres, wanted = (box_convert(b, "xyxy", "cxcywh") for b in (boxes, target.boxes))
     cost = L1_WEIGHT * torch.cdist(centres, wanted, p=1) + GIOU_WEIGHT * (1 - overlap)
-    queries, labels = linear_sum_assignment((cost - chances[:, target.classes]).detach())
+    queries, labels = linear_sum_assignment((cost - chances[:, target.classes]).detach().cpu())
 
     wrong = denied(chances, evidence)
-    counted = torch.from_numpy(~excused(boxes.detach().numpy(), target.ignore.numpy()))
+    counted = ~is_excused(boxes, target)
     counted[(overlap > TWIN).any(1)] = False  # a second good box is suppressed later: no mistake
     counted[queries] = True
     if exclusive:

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Final, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from slap_ros import SlapError
+from slap_ros.images import snapped
 from slap_ros.models.calibration import Corrections
 from slap_ros.workdir import sync
 
@@ -54,16 +55,22 @@ class Manifest(BaseModel):
     classes: dict[int, str]
     input_size: Side
     stretch_to: tuple[Side, Side] | None = None
+    side_multiple: Side = 1
+    side_offset: int = Field(default=0, ge=0, le=1)
     merge_from: float = 1.0
     multi_label: bool = False
     origin: str = ""  # a checksum of the local weights that version 0 was made from
     fewer_classes: bool = False  # than version 0 has
-    corrections: Corrections = {}
+    corrections: Corrections = {}  # only in versions from formats 1 and 2
     max_overlap: float = 1.0
     score_shifts: dict[str, float] = {}
     steps: int = 0
     record: dict[str, Any] = {}  # why the gate accepted it, and what it was trained on
     files: dict[FileName, FileRecord] = {}
+
+    def input_shape(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The network's width and height for an image that has been fitted to `input_size`."""
+        return self.stretch_to or snapped(size, self.side_multiple, self.side_offset)
 
 
 @dataclass(frozen=True)

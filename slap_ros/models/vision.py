@@ -11,7 +11,7 @@ from torchvision.models import detection
 
 from slap_ros import SlapError
 from slap_ros.config import did_you_mean
-from slap_ros.models.hub import weights_file
+from slap_ros.hub import weights_file
 from slap_ros.models.protocol import Evidence, Target
 from slap_ros.models.tensors import fuse_frozen_norms
 from slap_ros.models.vision_networks import OneStage, TwoStage

@@ -81,7 +81,7 @@ class TwoStage(_Network):
         )
         boxes, chances = self._refine(batch, maps, proposals)
         stages = boxes / scale, log_odds(chances), centres(proposals / scale)
-        each = zip(*(tensor.cpu() for tensor in stages), targets, strict=True)
+        each = zip(*stages, targets, strict=True)
         return first + torch.stack([dense_loss(*one, evidence) for one in each])
 
     def _propose(

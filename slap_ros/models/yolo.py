@@ -2,19 +2,21 @@
 
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import cv2
+import filelock
 import torch
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
 from slap_ros import SlapError
-from slap_ros.models.dense_loss import dense_losses
-from slap_ros.models.hub import weights_file
+from slap_ros.hub import downloads, local_path, weights_file
 from slap_ros.models.protocol import Evidence, Target
 from slap_ros.models.tensors import cell_centres, sides, spare
+from slap_ros.models.yolo_loss import HeadOutput, YoloLoss
 
 GREY = 114 / 255  # of the border that Ultralytics adds
 
@@ -27,30 +29,31 @@ class _Network(nn.Module):
         # With its head out of the way, the model gives the head's inputs.
         vars(features).update(f=self.head.f, i=self.head.i)
         model.model[-1] = features
-        self.body, self._strides = model, [int(stride) for stride in self.head.stride]
+        self.body, self.strides = model, [int(stride) for stride in self.head.stride]
 
-    def predict(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        columns, rows = spare(images, max(self._strides))
+    def predict(self, images: Tensor) -> HeadOutput:
+        columns, rows = spare(images, max(self.strides))
         border = (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2)
         padded = functional.pad(images, border, value=GREY)
         maps, head = self.body(padded), self.head
         branch = head.one2one if head.cv2 is None else head.one2many
         outputs = head.forward_head(maps, **branch)
-        reach = outputs["boxes"].float().transpose(1, 2)
+        reach = distances = outputs["boxes"].float().transpose(1, 2)
         if head.reg_max > 1:  # then each side's distance comes as a distribution
             bins = torch.arange(head.reg_max, device=reach.device)
-            reach = (reach.unflatten(2, (4, head.reg_max)).softmax(3) * bins).sum(3)
+            reach = (distances.unflatten(2, (4, head.reg_max)).softmax(3) * bins).sum(3)
 
-        grids = [_grid(one, stride) for one, stride in zip(maps, self._strides, strict=True)]
-        places, strides = torch.cat(grids).split([2, 1], 1)
+        grids = [_grid(one, stride) for one, stride in zip(maps, self.strides, strict=True)]
+        anchors, strides = torch.cat(grids).split([2, 1], 1)
         scale = sides(images)
-        places = places - ((sides(padded) - scale)[:2] / 2).floor()
-        boxes = torch.cat([places - reach[..., :2] * strides, places + reach[..., 2:] * strides], 2)
-        return boxes / scale, outputs["scores"].float().transpose(1, 2), places / scale[:2]
+        anchors = anchors - ((sides(padded) - scale)[:2] / 2).floor()
+        corners = anchors - reach[..., :2] * strides, anchors + reach[..., 2:] * strides
+        logits = outputs["scores"].float().transpose(1, 2)
+        return HeadOutput(torch.cat(corners, 2), logits, distances, anchors, strides, scale)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        boxes, logits, _ = self.predict(images)
-        return boxes, logits.sigmoid()
+        output = self.predict(images)
+        return output.boxes / output.sides, output.logits.sigmoid()
 
 
 def _grid(features: Tensor, stride: int) -> Tensor:
@@ -64,14 +67,20 @@ class YoloDetector:
     mixed_precision = True
 
     def __init__(self, name: str) -> None:
-        path = weights_file(name, (".pt",))  # Ultralytics would download a name that it knows
-        model = _load(path)
+        model = _load(_weights(name))
         self.classes = dict(model.names)
         self.network = self._network = _Network(model.float().requires_grad_(True)).eval()
-        self.max_overlap = 1.0 if self._network.head.cv2 is None else 0.7
+        head = self._network.head
+        one_to_one = head.cv2 is None
+        self.max_overlap = 1.0 if one_to_one else 0.7
+        # Those whose output a later layer reads again: the stages of the backbone and the neck.
+        self.feature_layers = [model.model[index] for index in sorted({*model.save})]
+        self._loss = YoloLoss(head.nc, head.reg_max, self._network.strides, one_to_one)
 
     def losses(self, images: Tensor, targets: list[Target], evidence: Evidence) -> Tensor:
-        return dense_losses(*self._network.predict(images), targets, evidence)
+        output = self._network.predict(images)
+        with torch.autocast(images.device.type, enabled=False):
+            return self._loss(output, targets, evidence)
 
 
 def import_ultralytics() -> Any:
@@ -89,6 +98,28 @@ def import_ultralytics() -> Any:
     cv2.setNumThreads(threads)
     Image.open = open_image
     return ultralytics
+
+
+def _weights(name: str) -> Path:
+    """The named file. A missing one that has the name of a published model is downloaded."""
+    import_ultralytics()
+    from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES, attempt_download_asset
+
+    if name in GITHUB_ASSETS_NAMES and not local_path(name).exists():
+        try:
+            downloads().mkdir(parents=True, exist_ok=True)
+            # Every node starts at once, and none may see half of a file.
+            with (
+                filelock.FileLock(downloads() / ".lock"),
+                TemporaryDirectory(dir=downloads()) as draft,
+            ):
+                if not local_path(name).exists():
+                    Path(attempt_download_asset(Path(draft, name))).replace(downloads() / name)
+        except OSError as error:
+            raise SlapError(
+                f"There is no file {name} here, and Ultralytics could not download it: {error}"
+            ) from error
+    return weights_file(name, (".pt",))
 
 
 def _load(path: Path) -> Any:

@@ -94,6 +94,7 @@ def labels_out(frame: LabelledFrame) -> Any:
         time=labels.times.stamp,
         captured=labels.times.captured,
         condition=labels.condition,
+        view=labels.view,
         jpeg=byte_field(frame.jpeg),
     )
 
@@ -107,6 +108,7 @@ def labels_in(m: Any) -> LabelledFrame:
         _sane(*m.velocity),
         Times(*_sane(m.time, m.captured)),
         m.condition,
+        view=m.view,
     )
     return LabelledFrame(labels, m.jpeg.tobytes())
 
@@ -117,6 +119,8 @@ def batch_out(batch: Batch) -> Any:
         height=batch.images.shape[1],
         width=batch.images.shape[2],
         images=byte_field(batch.images.tobytes()),
+        easy_images=byte_field(b"" if batch.easy is None else batch.easy.tobytes()),
+        views=batch.views,
         labels=[msg.BoxList(boxes=_boxes_out(boxes)) for boxes in batch.boxes],
         remaining=batch.remaining,
         origins=[msg.Origin(**asdict(origin)) for origin in batch.origins],
@@ -125,14 +129,15 @@ def batch_out(batch: Batch) -> Any:
 
 
 def batch_in(m: Any) -> Batch:
-    if not 0 < len(m.images) == len(m.keys) * m.height * m.width * 3 or len(m.labels) != len(
-        m.keys
-    ):
+    size = len(m.keys) * m.height * m.width * 3
+    has_images = 0 < len(m.images) == size and len(m.easy_images) in (0, size)
+    if not has_images or len(m.labels) != len(m.keys):
         raise MessageError("A batch's images, keys and labels do not match.")
     origins = [Origin(one.camera, *_sane(one.stamp, one.captured)) for one in m.origins]
     images = np.frombuffer(m.images, np.uint8).reshape(len(m.keys), m.height, m.width, 3)
+    easy = np.frombuffer(m.easy_images, np.uint8).reshape(images.shape) if m.easy_images else None
     boxes = [_boxes_in(one.boxes) for one in m.labels]
-    return Batch(list(m.keys), images, boxes, m.remaining, origins, m.audit)
+    return Batch(list(m.keys), images, boxes, m.remaining, origins, m.audit, easy, list(m.views))
 
 
 def feedback_out(feedback: Feedback) -> Any:

@@ -55,7 +55,7 @@ class LearnerWatch:
         state = self._learner.state
         names = ("state", "steps", "loss", "held_out_frames", "best_version", "last_decision")
         values = {name.replace("_", " "): getattr(self._learner, name) for name in names}
-        message = held_back or f"The trainer is {state}."
+        message = held_back or f"The trainer is {state}. {self._learner.advice}".strip()
         return Status("WARN" if state.startswith("paused") else "OK", message, values)
 
     def _on_status(self, message: Any) -> None:

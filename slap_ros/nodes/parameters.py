@@ -16,7 +16,9 @@ from rclpy.node import Node
 from slap_ros import SlapError
 from slap_ros.config import Settings, allowed_range, fields, limits
 from slap_ros.config_input import load_settings
+from slap_ros.detection.records import fixed_settings
 from slap_ros.launching import PLACE_PARAMETERS
+from slap_ros.workdir import Workdir
 
 _RCLPYS_OWN = ("use_sim_time", "start_type_description_service")
 
@@ -29,7 +31,8 @@ def read_parameters(node: Node, live: Collection[str]) -> tuple[Settings, dict[s
     for key in given:
         node.undeclare_parameter(key)
     place = {key: given.pop(key, one.default) for key, one in PLACE_PARAMETERS.items()}
-    settings = load_settings(Path(str(place["config"])) if place["config"] else None, given)
+    config, workdir = str(place["config"]), Workdir(Path(str(place["workdir"])))
+    settings = load_settings(Path(config) if config else None, given, fixed_settings(workdir))
 
     for key, one in PLACE_PARAMETERS.items():
         allowed = ", ".join(one.choices) or "text"

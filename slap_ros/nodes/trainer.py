@@ -18,10 +18,12 @@ from slap_ros.nodes import convert
 from slap_ros.nodes.base import Every, Mailbox, latched
 from slap_ros.nodes.battery import Battery
 from slap_ros.nodes.learner import LearnerNode
+from slap_ros.training.advice import Advice
 
 log = logging.getLogger(__name__)
 WRITE_SHARE = 0.8  # of the day's, with the detector's copy of each version
 REPORT_SECONDS = 30
+DRY_SECONDS = 10  # without a batch, after which a recording is taken to be over
 
 
 class Trainer(LearnerNode):
@@ -36,7 +38,7 @@ class Trainer(LearnerNode):
         self._update_model = self.create_client(UpdateModel, "update_model")
         self._call: Any = None
         self._battery = Battery(self, quiet=True)
-        self._decision, self._told = "", ("", "")
+        self._decision, self._advice, self._told = "", Advice(), ("", "")
         self._may_log, self._may_tell = Every(15), Every(0.5)
         self._may_report = Every(REPORT_SECONDS)
         self.create_subscription(PseudoLabels, "pseudo_labels", self._frames.put, latched(32))
@@ -54,6 +56,7 @@ class Trainer(LearnerNode):
         # A GPU has no idle priority: processes take turns on it, so training leaves some out.
         self._rest = 0 if uses_cpu(self.settings) else 1 / self.settings.training.gpu_share - 1
         self._announced = self._stage.best
+        self._trained_at = self._advised_at = time.monotonic()
         if self.settings.promote == "auto":
             self._wanted.publish(UInt32(data=self._stage.best.version))
 
@@ -68,11 +71,16 @@ class Trainer(LearnerNode):
             self.pause_for(cause)
             time.sleep(1)
             return
+        if time.monotonic() - self._advised_at > REPORT_SECONDS:
+            self._advise()
         idle = f"waiting for {stage.waiting_for}" if stage.waiting_for else "resting"
         self._tell("training" if self._train() else idle)
-        if verdict := stage.review():
+        # A short recording earns too few steps for a candidate to come due.
+        is_dry = time.monotonic() - self._trained_at > DRY_SECONDS
+        if verdict := stage.review(final=is_dry and not stage.state.candidates):
             self._decision = str(verdict)
             self._allowance.spend(stage.bytes_written_for(verdict), files=10)
+            self._advise()
 
     def pause_for(self, cause: str) -> None:
         super().pause_for(cause)
@@ -87,10 +95,17 @@ class Trainer(LearnerNode):
         start = time.monotonic()
         self._feedback.publish(convert.feedback_out(stage.take(convert.batch_in(batch))))
         self._report.note_step()
+        self._trained_at = time.monotonic()
         if self._may_log():
             log.info("Step %d, loss %.2f.", stage.state.steps, stage.loss)
         time.sleep((time.monotonic() - start) * self._rest)
         return True
+
+    def _advise(self) -> None:
+        advice, self._advised_at = self._stage.advice, time.monotonic()
+        if advice.cause and advice.cause != self._advice.cause:
+            log.info("%s", advice)
+        self._advice = advice
 
     def _tell(self, state: str) -> None:
         stage, news = self._stage, (state, self._decision) != self._told
@@ -104,11 +119,12 @@ class Trainer(LearnerNode):
                 held_out_frames=len(stage.held_out.labels),
                 best_version=stage.best.version,
                 last_decision=self._decision,
+                advice=str(self._advice),
             )
             self._status_out.publish(status)
         if self._may_report() and not self._allowance.shortage():
             with suppress(OSError):  # what else is written will show that
-                self._allowance.spend(self._report.update(state), files=0)
+                self._allowance.spend(self._report.update(state, self._advice), files=0)
 
     def _announce_best(self) -> None:
         if (best := self._stage.best) is self._announced:

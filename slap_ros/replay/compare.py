@@ -12,7 +12,7 @@ from slap_ros.messages import Labels
 from slap_ros.sources.decode import read_image
 from slap_ros.spread import spread
 from slap_ros.table import table
-from slap_ros.training.agreement import Marks, agreement, mark
+from slap_ros.training.agreement import Marks, agreement, average_precision, mark
 from slap_ros.workdir import Workdir, read_json
 
 FRAMES = 60  # at most
@@ -60,9 +60,10 @@ def _agreement(workdirs: list[Workdir], names: list[str]) -> str:
         ]
         columns.append(marks)
     counts = Counter(name for marks in columns[0] for name in marks.wanted)
-    rows = [
-        [name or "all", count, *(f"{agreement(marks, name):.1f}" for marks in columns)]
-        for name, count in [(None, counts.total()), *counts.most_common()]
+    rows = [["all", counts.total(), *(f"{agreement(marks):.1f}" for marks in columns)]]
+    rows += [
+        [name, count, *(f"{average_precision(marks, name):.1f}" for marks in columns)]
+        for name, count in counts.most_common()
     ]
     title = f"Agreement with the teachers (AP) on the same {len(frames)} held-out frames:"
     return f"{title}\n\n{table(header, rows)}"

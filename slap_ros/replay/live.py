@@ -6,6 +6,7 @@ from slap_ros.config import Settings
 from slap_ros.replay.metrics import by_condition, decisions, latest_frames
 from slap_ros.replay.progress import CURVE_POINTS
 from slap_ros.replay.report import PAIRS, write_report
+from slap_ros.training.advice import Advice
 from slap_ros.training.stage import TrainerStage
 from slap_ros.workdir import Workdir
 
@@ -21,7 +22,7 @@ class LiveReport:
         if not self._losses or self._losses[-1][0] != steps:
             self._losses.append((steps, self._trainer.loss))
 
-    def update(self, doing: str) -> int:
+    def update(self, doing: str, advice: Advice) -> int:
         """Write the report, if there is anything new to tell. Returns the bytes written."""
         trainer = self._trainer
         best, state = trainer.best.version, trainer.state
@@ -29,8 +30,8 @@ class LiveReport:
             f"The learner is {doing}.\n"
             f"Version {best} is the best after {state.steps} steps and {state.candidates} "
             f"candidates, with {len(trainer.held_out.labels)} frames held out.\n"
-            "`slap models` shows which version serves."
-        )
+            f"`slap models` shows which version serves.\n{advice}"
+        ).strip()
         if summary == self._shown:
             return 0
         self._shown = summary

@@ -1,5 +1,6 @@
 """The four stages in lock-step. Nothing depends on wall time, so a run repeats exactly."""
 
+import logging
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -19,6 +20,8 @@ from slap_ros.workdir import Workdir
 
 if TYPE_CHECKING:
     from slap_ros.conditions.offline import ReplayMonitor
+
+log = logging.getLogger(__name__)
 
 
 def _monitor(settings: Settings, workdir: Workdir, stack: ExitStack) -> "ReplayMonitor | None":
@@ -79,6 +82,8 @@ class Replay:
         # Use up the batches that the frames have earned, and judge the result.
         for labelled in self.labeler.flush():
             self._learn_from(labelled)
+        if (advice := self.trainer.advice).cause:
+            log.info("%s", advice)
         while self._step():
             self._review()
         self._review(final=True)

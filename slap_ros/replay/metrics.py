@@ -12,6 +12,7 @@ from slap_ros import journal
 from slap_ros.augmentation.effects import CONDITIONS
 from slap_ros.frames import FrameStore
 from slap_ros.labeling.box_voter import BoxVoter
+from slap_ros.labeling.domain import Domain
 from slap_ros.labeling.scene import Scene
 from slap_ros.messages import Labels, SampleId
 from slap_ros.replay.loop import Replay
@@ -25,7 +26,7 @@ from slap_ros.training.records import decision_log
 from slap_ros.training.stage import TrainerStage
 from slap_ros.workdir import Workdir
 
-FRAMES = 8  # for the agreement per condition; each is run in 7 conditions by 2 models
+FRAMES = 8  # for the agreement per condition; each is run in 8 conditions by 2 models
 DECISIONS = 500
 Shown = list[tuple[np.ndarray, Labels]]
 
@@ -49,11 +50,11 @@ def report_frames(replay: Replay, unseen: Source | None, learnt: list[range]) ->
     every = list(range(1, unseen.total + 1))
     pool = unlearnt(learnt, every) or every
     positions = set(spread(pool, FRAMES))
-    shown = []
+    shown, domain = [], Domain()
     for frame in unseen:
         if frame.position in positions and (image := frame.image()) is not None:
             identity = SampleId("replay", frame.frame_id, unseen.path.name, frame.position)
-            boxes = replay.labeler.committee.label(Scene(image))
+            boxes = replay.labeler.committee.label(Scene(image, domain=domain))
             shown.append((image, Labels(identity, "held_out", "", boxes)))
     return shown
 
@@ -135,8 +136,8 @@ def _summary(metrics: dict[str, Any], trainer: TrainerStage) -> str:
         lines.append(f"The teachers were sure of nothing in {blind} frames, which taught nothing.")
     if blank := counts.get("blank", 0):
         lines.append(f"{blank} frames were blank, and taught nothing.")
-    if waiting_for := trainer.waiting_for:
-        lines.append(f"No candidate could be judged: the source gave too few {waiting_for}.")
+    if advice := str(trainer.advice):
+        lines.append(advice)
     if (last := trainer.store.numbers()[-1]) == trainer.state.candidates > trainer.best.version:
         lines.append(
             f"The student's last state, version {last}, is not the gate's choice. "

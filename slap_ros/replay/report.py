@@ -23,6 +23,7 @@ FATES = {
     "samples": "Samples offered by the detector",
     "train": "Labelled for training",
     "held_out": "Labelled and held out",
+    "empty": "Of all those, with no object",
     "revised": "Labels mended from tracks",
     "in_gap": "In a gap between training and held-out time",
     "seen_before": "Seen before",

@@ -11,7 +11,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from slap_ros import SlapError
 from slap_ros.config import build_settings
-from slap_ros.detection.records import stored_settings
+from slap_ros.detection.records import fixed_settings, stored_settings
 from slap_ros.messages import Batch
 from slap_ros.replay.loop import Replay
 from slap_ros.replay.metrics import gather_metrics, report_frames
@@ -41,7 +41,8 @@ def run_replay(request: Request, folder: Path, values: dict[str, Any], resume: b
     holds_run = bool(Progress.read(workdir).positions) or any(workdir.trainer.glob("*/*.jpg"))
     if holds_run and not resume:
         raise SlapError(f"{folder} already holds a run. Add --resume, or choose another workdir.")
-    settings = build_settings((stored_settings(workdir).changes() if holds_run else {}) | values)
+    stored = stored_settings(workdir).changes() if holds_run else fixed_settings(workdir)
+    settings = build_settings(stored | values)
     frames = request.frames or slice(None)
     sources = [
         open_source(p, request.topic, frames, settings.motion.topic) for p in request.sources

@@ -10,6 +10,7 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from slap_ros import SlapError
 from slap_ros.boxes import Box
+from slap_ros.class_names import spellings
 from slap_ros.config_input import read_yaml
 from slap_ros.sources.decode import read_image
 from slap_ros.sources.files import in_order, is_image
@@ -100,8 +101,8 @@ def read_labelled(folder: Path) -> list[Example]:
 
 
 def respell(boxes: Iterable[Box], classes: Iterable[str]) -> list[Box]:
-    """The boxes of these classes, in any letter case, under the classes' own spelling."""
-    spelling = {name.casefold(): name for name in classes}
+    """The boxes of these classes, however they are written, under the classes' own spelling."""
+    spelling = spellings(classes)
     return [
         replace(box, name=spelling[box.name.casefold()])
         for box in boxes

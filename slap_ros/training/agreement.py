@@ -1,5 +1,6 @@
-"""How well detections agree with labels: average precision, with ignore regions."""
+"""How well detections agree with labels: mean average precision, with ignore regions."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,8 @@ import numpy as np
 from slap_ros.boxes import Box, class_iou, corners, excused, positives
 
 OVERLAPS = np.linspace(0.5, 0.95, 10)
+MANY_LABELS = 50  # from which the AP of a class is steady
+MANY_EMPTY = 4  # frames, from which the empty ones count as much as a class
 
 
 @dataclass(frozen=True)
@@ -50,17 +53,44 @@ def mark(detections: Sequence[Box], labels: Sequence[Box]) -> Marks:
     )
 
 
-def agreement(images: Sequence[Marks], name: str | None = None) -> float:
-    """AP over IoU 0.50:0.95, in points of 100, of one class or of all in one ranking."""
-    wanted = sum(name in (None, label) for marks in images for label in marks.wanted)
-    if not wanted:
+def agreement(images: Sequence[Marks]) -> float:
+    """The mean of the classes' AP, in points of 100. The empty frames count as one more class."""
+    return _mean_ap(images, 1)
+
+
+def steady_agreement(images: Sequence[Marks]) -> float:
+    """The same, but a class with few labels counts less. This is what models are compared by:
+    the AP of three handbags swings by tens of points, and would drown a gain on all the people."""
+    return _mean_ap(images, MANY_LABELS)
+
+
+def _mean_ap(images: Sequence[Marks], many: int) -> float:
+    counts = Counter(name for marks in images for name in marks.wanted)
+    terms = [(average_precision(images, name), count / many) for name, count in counts.items()]
+    if empty := [marks for marks in images if not marks.wanted]:
+        terms.append((_silence(empty), len(empty) / MANY_EMPTY))
+    if not terms:
+        return 0.0
+    values, shares = np.transpose(terms)
+    return float(np.average(values, weights=shares.clip(max=1)))
+
+
+def average_precision(images: Sequence[Marks], name: str) -> float:
+    """One class's, over IoU 0.50:0.95, in points of 100."""
+    if not (wanted := sum(marks.wanted.count(name) for marks in images)):
         return 0.0
     names, scores, hits, pardoned = (
         np.concatenate([getattr(marks, field) for marks in images])
         for field in ("names", "scores", "hits", "excused")
     )
-    counted = ~pardoned & ((names == name) if name else True)
+    counted = ~pardoned & (names == name)
     hits = hits[counted][np.argsort(-scores[counted], kind="stable")]
     precision = hits.cumsum(0) / np.arange(1, len(hits) + 1)[:, None]
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
     return float(100 * (envelope * hits).sum(0).mean() / wanted)
+
+
+def _silence(empty: Sequence[Marks]) -> float:
+    """AP needs labels. This is 100 less the Brier score of each frame's best box."""
+    worst = np.array([marks.scores[~marks.excused].max(initial=0) for marks in empty])
+    return float(100 * (1 - (worst**2).mean()))

@@ -3,36 +3,27 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from torch import nn
 
 from slap_ros.config import Settings
-from slap_ros.models.conversion import (
-    ConversionError,
-    Converter,
-    read_openvino,
-    save_openvino,
-    to_int8,
-)
+from slap_ros.models.conversion import Converter
 from slap_ros.models.devices import pick_device, uses_openvino
 from slap_ros.models.making import weights_of, write_artefact
 from slap_ros.models.predictor import Predictor
 from slap_ros.models.store import FLOAT, INT8, WEIGHTS, Manifest, ModelStore, Version, VersionError
 from slap_ros.models.torch_engine import torch_engine
 from slap_ros.models.versions import artefact, load_predictor, wanted_of
-from slap_ros.spread import spread
 from slap_ros.training.exam import Examinee
 from slap_ros.training.gate import Gate, Verdict
+from slap_ros.training.quantizer import quantize, remove_artefact
 
 log = logging.getLogger(__name__)
 
-CALIBRATION_FRAMES = 8
 REFUSED = "refused: "
-
-
-def _inputs(frames: Sequence[np.ndarray], predictor: Predictor) -> list[np.ndarray]:
-    return [predictor.prepare(frame) for frame in spread(frames, CALIBRATION_FRAMES)]
 
 
 class Candidates:
@@ -42,7 +33,10 @@ class Candidates:
         self._settings, self._store, self._gate, self._zero = settings, store, gate, zero
         self._converter = Converter()
         self._wants_int8 = settings.int8 and uses_openvino(settings)
-        self.zero = self._examinee(zero)
+        self.baseline = self.zero = self._examinee(zero)  # at its best, and as it is served
+        if self._wants_int8 and INT8 in zero.manifest.files:
+            in_floats = settings.model_copy(update={"int8": False})
+            self.baseline = Examinee(0, load_predictor(zero, in_floats))
         self.best = self._last_good(best)
         self.last_made = zero.manifest  # whether it was kept or not
         self._weights_size = zero.manifest.files[WEIGHTS].size
@@ -65,23 +59,17 @@ class Candidates:
         return sum(file.size for file in self.last_made.files.values())
 
     def quantize_zero(self, frames: Sequence[np.ndarray]) -> Verdict:
-        floats = read_openvino(self._zero.folder / FLOAT)
-        try:
-            model = to_int8(floats, _inputs(frames, self.zero.predictor))
-        except ConversionError as error:
-            return Verdict("kept in floats", 0, str(error))
+        judge = partial(self._gate.judge_int8, floats=self.baseline)
         with self._store.draft() as folder:
             self._zero.link_into(folder)
-            save_openvino(model, folder / INT8)
+            quantized = quantize(folder, self.baseline, frames, judge)
             draft = Version.listing(folder, self._zero.manifest)
-            quantized = self._examinee(draft)
-            verdict = self._gate.judge_int8(quantized, self.zero)
             self.last_made = draft.manifest
-            if verdict.outcome == "quantized":
+            if quantized.model:
                 self._zero = self._store.commit(draft)
-                self.best = quantized if self.best is self.zero else self.best
-                self.zero = quantized
-        return verdict
+                self.best = quantized.model if self.best is self.zero else self.best
+                self.zero = quantized.model
+        return quantized.verdict
 
     def offer(
         self,
@@ -97,32 +85,51 @@ class Candidates:
         self._weights_size = sum(tensor.nbytes for tensor in network.state_dict().values())
         fewer = len(manifest.classes) < len(self._zero.manifest.classes)
         manifest = manifest.model_copy(update={"fewer_classes": fewer})
-        # A copy of the model is treated as version 0 was, so that its gain is its own.
-        is_copy = manifest.spec == self._settings.model
-        int8 = self._wants_int8 and (INT8 in self._zero.manifest.files or not is_copy)
-        sized = replace(self.zero.predictor, stretch_to=manifest.stretch_to)
         with self._store.draft() as folder:
-            images = _inputs(frames, sized) if int8 else []
-            write_artefact(folder, network, self._settings, images, self._converter)
-            draft = Version.listing(folder, manifest)
-            candidate = self._examinee(draft, network)
-            if shifts := self._gate.score_shifts(candidate, [self.best, self.zero]):
-                draft = Version(folder, draft.manifest.model_copy(update={"score_shifts": shifts}))
+            write_artefact(folder, network, self._settings, self._converter)
+            candidate = self._examinee(Version.listing(folder, manifest), network)
+            if shifts := self._gate.score_shifts(candidate, [self.best, self.baseline]):
+                manifest = manifest.model_copy(update={"score_shifts": shifts})
                 candidate = candidate.shifted(shifts)
-            verdict = self._gate.judge(candidate, self.best, self.zero)
+
+            # It is judged in floats first, so that harm done by quantization is not laid on it.
+            verdict = self._gate.judge(candidate, self.best, self.baseline)
             accepted = verdict.outcome == "accepted"
-            if accepted or (keep and not verdict.diverged):
+            is_stored = accepted or (keep and not verdict.diverged)
+            if is_stored and self._wants_int8 and (folder / FLOAT).exists():
+                candidate, how = self._quantized(folder, candidate, frames, must_pass=accepted)
+                verdict = replace(verdict, reason=f"{verdict.reason}; {how}")
+            if is_stored:
                 (folder / WEIGHTS).write_bytes(weights_of(network))  # large, so only now
                 reason = verdict.reason if accepted else f"{REFUSED}{verdict.reason}"
                 record = manifest.record | {"reason": reason, "classes": verdict.classes}
-                draft = Version.listing(
-                    folder, draft.manifest.model_copy(update={"record": record})
-                )
-                self._store.commit(draft)
-            if accepted:
-                self.best = candidate
+                manifest = manifest.model_copy(update={"record": record})
+
+            draft = Version.listing(folder, manifest)
             self.last_made = draft.manifest
+            if is_stored:
+                self._store.commit(draft)
+        if accepted:
+            self.best = candidate
         return verdict
+
+    def _quantized(
+        self, folder: Path, floats: Examinee, frames: Sequence[np.ndarray], must_pass: bool
+    ) -> tuple[Examinee, str]:
+        """The form of the candidate that is left in its draft, and words that say which."""
+
+        def judge(model: Examinee) -> Verdict:
+            verdict = self._gate.judge_int8(model, floats)
+            if verdict.outcome == "quantized" and must_pass:
+                again = self._gate.judge(model, self.best, self.baseline)
+                return verdict if again.outcome == "accepted" else again
+            return verdict
+
+        quantized = quantize(folder, floats, frames, judge)
+        if not quantized.model:
+            return floats, f"it runs in floats, because {quantized.verdict.reason}"
+        remove_artefact(folder / FLOAT)
+        return quantized.model, f"it runs {quantized.verdict.reason}"
 
     def _examinee(self, version: Version, network: nn.Module | None = None) -> Examinee:
         manifest, settings = version.manifest, self._settings

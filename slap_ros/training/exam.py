@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
-import torch
 
 from slap_ros.answers import GIVEN, SPREAD
-from slap_ros.augmentation.effects import CONDITIONS, Effects, to_batch, to_images
+from slap_ros.augmentation.effects import CONDITIONS, Effects, Plan, to_batch, to_images
 from slap_ros.boxes import Box, beliefs
 from slap_ros.images import shrink
 from slap_ros.messages import Labels
@@ -60,8 +59,8 @@ def own_condition(labels: Labels) -> str:
 
 
 def degrade(image: np.ndarray, condition: str, seed: int) -> np.ndarray:
-    level, angle = torch.tensor([LEVEL]), torch.tensor([seed % 7 / 6 - 0.5])
-    hard = Effects(seed, "cpu").apply(to_batch([image], "cpu"), [condition], level, angle)
+    plan = Plan(condition, LEVEL, seed % 7 / 6 - 0.5)
+    hard = Effects(seed, "cpu").apply(to_batch([image], "cpu"), [plan])
     return np.asarray(to_images(hard)[0])
 
 

@@ -1,7 +1,7 @@
 """The gate: only a version that agrees better with the teachers, on unseen frames, may serve."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
@@ -10,7 +10,7 @@ from slap_ros.frames import FrameStore
 from slap_ros.sources.labelled import Example
 from slap_ros.spread import spread
 from slap_ros.training import vetoes
-from slap_ros.training.agreement import agreement
+from slap_ros.training.agreement import Marks, agreement, average_precision, steady_agreement
 from slap_ros.training.exam import Examinee, Question, ask, latest_blocks, own_condition
 from slap_ros.training.operating_point import fit_shift
 from slap_ros.training.paired import compare
@@ -54,62 +54,69 @@ class Gate:
     def ready(self) -> bool:
         return self.blocks >= self._limits.min_blocks
 
-    def judge(self, candidate: Examinee, serving: Examinee, zero: Examinee) -> Verdict:
-        verdict = self._judge(candidate, serving, zero)
-        clean = self._questions(degraded=False) if verdict.scores else []
-        return replace(verdict, classes=_by_class([candidate, serving, zero], clean))
-
-    def _judge(self, candidate: Examinee, serving: Examinee, zero: Examinee) -> Verdict:
+    def judge(self, candidate: Examinee, serving: Examinee, baseline: Examinee) -> Verdict:
+        """`baseline` is version 0 at its best, which is in floats."""
         questions = self._questions(degraded=self._settings.augmentation.enabled)
         if len({question.block for question in questions}) < self._limits.min_blocks:
             return Verdict("refused", candidate.version, "there are too few held-out blocks")
         clean = [question for question in questions if question.condition == "clean"]
-        rivals = [zero] if serving is zero else [serving, zero]
+        rivals = [serving, baseline] if serving.version else [baseline]
         scores = {str(model.version): _scores(model, questions) for model in (candidate, *rivals)}
+        verdict = partial(Verdict, scores=scores, classes=_by_class([candidate, *rivals], clean))
+        refused = partial(verdict, "refused", candidate.version)
 
+        # It must be sound. Falling behind a network of another kind is no sign of going astray.
         if not all(candidate.answer(question).finite for question in clean):
-            return Verdict("refused", candidate.version, "it gives NaNs", scores, diverged=True)
-        # Falling behind a network of another kind is no sign of having gone astray.
+            return refused("it gives NaNs", diverged=True)
         for rival in rivals:
             if broken := next(vetoes.damage(candidate, rival, clean), None):
-                return Verdict(
-                    "refused", candidate.version, broken, scores, candidate.is_kin(rival)
-                )
+                return refused(broken, diverged=candidate.is_kin(rival))
         if self._settings.lean and (doubt := next(vetoes.unproven(candidate, clean), None)):
-            return Verdict("refused", candidate.version, doubt, scores)
-        gains = []
-        for rival in rivals:
+            return refused(doubt)
+
+        # It must be clearly better than the baseline, and not worse than what serves.
+        reasons = []
+        for rival in rivals[::-1]:
             gain = compare(candidate, rival, questions)
-            gains.append(
+            needed = gain.margin(self._limits) if rival is baseline else -gain.slack(self._limits)
+            reason = (
                 f"agreement {gain.mean:+.1f} against version {rival.version} "
-                f"(needs +{gain.margin(self._limits):.1f}, over {gain.blocks} blocks)"
+                f"(needs {needed:+.1f}, over {gain.blocks} blocks)"
             )
             heeds = vetoes.heeds_better(candidate, rival, clean, self._settings.threshold)
-            if heeds and not gain.is_loss(self._limits):
-                gains[-1] += f"; {heeds}"
-            elif not gain.is_gain(self._limits):
+            if gain.is_loss(self._limits) or (gain.mean < needed and not heeds):
                 diverged = gain.is_loss(self._limits) and candidate.is_kin(rival)
-                return Verdict("refused", candidate.version, gains[-1], scores, diverged)
+                return refused(reason, diverged=diverged)
+            reasons += [reason, heeds] if heeds else [reason]
+
+        # The gain must not come at the cost of something that the mean hides.
         if harm := next(self._harms(candidate, rivals, clean), None):
-            return Verdict("refused", candidate.version, harm, scores)
-        return Verdict("accepted", candidate.version, "; ".join(gains), scores)
+            return refused(harm)
+        return verdict("accepted", candidate.version, "; ".join(reasons))
 
     def judge_int8(self, quantized: Examinee, floats: Examinee) -> Verdict:
-        """Version 0 in INT8 need not be better, only no worse than noise can hide."""
-        questions = self._questions(degraded=True)
+        """A version in INT8 need not be better than in floats, only no worse by `min_gain`."""
+        questions, number = self._questions(degraded=True), floats.version
         clean = [question for question in questions if question.condition == "clean"]
-        scores = {"0": _scores(quantized, questions), "0 in floats": _scores(floats, questions)}
+        scores = {
+            str(number): _scores(quantized, questions),
+            f"{number} in floats": _scores(floats, questions),
+        }
         change = compare(quantized, floats, questions)
-        reason = f"in INT8, agreement {change.mean:+.1f} over {change.blocks} blocks"
+        reason = f"agreement {change.mean:+.1f} against floats"
         harms = [
-            *[reason] * (-change.mean > self._limits.min_gain + change.error),
+            *[reason] * (-change.mean > self._limits.min_gain),
             *vetoes.damage(quantized, floats, clean),
             *vetoes.protected(quantized, floats, clean, self._settings),
             *self._guard_harms(quantized, floats),
         ]
         if harms:
-            return Verdict("kept in floats", 0, harms[0], scores)
-        return Verdict("quantized", 0, reason, scores)
+            return Verdict("kept in floats", number, harms[0], scores)
+        return Verdict("quantized", number, reason, scores)
+
+    def scores(self, model: Examinee) -> dict[str, float]:
+        """Its steady agreement on the held-out frames, clean and degraded."""
+        return _scores(model, self._questions(degraded=True), steady_agreement)
 
     def score_shifts(self, candidate: Examinee, rivals: list[Examinee]) -> dict[str, float]:
         """What the candidate needs to match its rivals at the threshold, where it needs any."""
@@ -135,12 +142,14 @@ class Gate:
         self, candidate: Examinee, rivals: list[Examinee], clean: list[Question]
     ) -> Iterator[str]:
         for rival in rivals:
+            yield from vetoes.lost(candidate, rival, clean, self._settings.threshold)
             yield from vetoes.protected(candidate, rival, clean, self._settings)
             threshold, change = self._settings.threshold, compare(candidate, rival, clean)
             if heedless := vetoes.heeds_better(rival, candidate, clean, threshold):
                 yield heedless
             mends = vetoes.heeds_better(candidate, rival, clean, threshold)
-            if -change.mean > (change.margin(self._limits) if mends else max(change.error, 1e-9)):
+            noise = change.margin(self._limits) if mends else change.error
+            if -change.mean > max(noise, self._limits.min_gain):
                 yield f"clean agreement {change.mean:+.1f} against version {rival.version}"
         zero = rivals[-1]
         if going_back := self.recheck(candidate, zero):
@@ -181,17 +190,21 @@ def _by_class(models: list[Examinee], clean: list[Question]) -> dict[str, dict[s
     marked = {str(model.version): model.marks(clean) for model in models}
     return {
         version: {
-            name: round(agreement(marks, name), 2)
+            name: round(average_precision(marks, name), 2)
             for name in sorted({name for one in marks for name in one.wanted})
         }
         for version, marks in marked.items()
     }
 
 
-def _scores(model: Examinee, questions: Sequence[Question]) -> dict[str, float]:
+def _scores(
+    model: Examinee,
+    questions: Sequence[Question],
+    measure: Callable[[list[Marks]], float] = agreement,
+) -> dict[str, float]:
     views: dict[str, list[Question]] = {}
     for question in questions:
         views.setdefault("clean" if question.condition == "clean" else "degraded", []).append(
             question
         )
-    return {view: round(agreement(model.marks(asked)), 2) for view, asked in views.items()}
+    return {view: round(measure(model.marks(asked)), 2) for view, asked in views.items()}

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from scipy.special import expit, logit
 
 from slap_ros.training.agreement import Marks
+from slap_ros.training.vetoes import slack_for, unearned
 
 SHIFTS = sorted((step / 10 for step in range(-15, 16)), key=abs)  # of the log-odds, least first
 
@@ -16,17 +17,18 @@ SHIFTS = sorted((step / 10 for step in range(-15, 16)), key=abs)  # of the log-o
 def fit_shift(
     ours: Sequence[Marks], rivals: Sequence[Sequence[Marks]], name: str, threshold: float
 ) -> float:
-    """The least shift with no more misses or false alarms than any rival, or else the fewest."""
+    """The least shift that passes the veto on protected classes, or else comes nearest to it."""
 
     def counts(images: Sequence[Marks], at: float) -> tuple[int, int]:
         return sum(m.found(name, at) for m in images), sum(m.false_alarms(name, at) for m in images)
 
-    theirs = [counts(rival, threshold) for rival in rivals]
+    theirs, slack = [counts(rival, threshold) for rival in rivals], slack_for(ours, name)
 
-    def shortfall(shift: float) -> int:
+    def shortfall(shift: float) -> float:
         found, false = counts(ours, float(expit(logit(threshold) - shift)))
         return max(
-            max(0, their_found - found, false - their_false) for their_found, their_false in theirs
+            max(slack, their_found - found, unearned(false - their_false, found - their_found))
+            for their_found, their_false in theirs
         )
 
     return min(SHIFTS, key=shortfall)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from slap_ros.models.calibration import Corrections
 from slap_ros.training.provenance import Stretch
 from slap_ros.workdir import Workdir, read_json, write_json
 
@@ -16,7 +15,6 @@ class TrainerState:
     candidates: int = 0  # so far; a number is never used twice
     steps: int = 0
     int8_judged: bool = False  # whether the gate has seen version 0 in INT8
-    corrections: Corrections = field(default_factory=dict)
     trained_on: list[Stretch] = field(default_factory=list)
 
     @classmethod

@@ -21,8 +21,8 @@ from slap_ros.models.versions import version_zero, wanted_of
 from slap_ros.photos import erase_photos
 from slap_ros.sources.labelled import read_labelled_for
 from slap_ros.training import provenance
+from slap_ros.training.advice import Advice, diagnose, too_little_footage
 from slap_ros.training.audit import audit
-from slap_ros.training.calibrator import FRAMES, Calibrator
 from slap_ros.training.candidates import Candidates
 from slap_ros.training.exam import Examinee
 from slap_ros.training.gate import Gate, Verdict
@@ -32,8 +32,10 @@ from slap_ros.training.student import Student
 from slap_ros.workdir import Workdir
 
 log = logging.getLogger(__name__)
-MAX_OVERLAP = 0.6  # training draws several boxes to each object, so a student needs suppression
+MAX_OVERLAP = 0.6  # for an adapter that names none: training draws several boxes to each object
+RECENT_FRAMES = 32  # training frames that are kept for quantization and retention
 FIRST_FRAMES = 4  # training frames needed before the first step
+EARLY_CANDIDATES = 3  # that come at short intervals, so that a first gain comes soon
 RETENTION_STEPS = 1000  # after which retention is measured again, as the scene may have changed
 
 
@@ -57,19 +59,15 @@ class TrainerStage:
         self.held_out = store(
             workdir.held_out_frames, limits.max_frames, limits.max_megabytes, answers=answers
         )
-        self._recent = store(workdir.calibration_frames, FRAMES, limits.max_megabytes)
+        self._recent = store(workdir.calibration_frames, RECENT_FRAMES, limits.max_megabytes)
         self.keeper = Keeper(workdir, workdir.trainer, settings.privacy.keep_days, self._erase)
         self._gate = Gate(settings, self.held_out, read_labelled_for(limits.guard_data, wanted))
         self.state = TrainerState.read(workdir)
         self.versions = Candidates(settings, self.store, self._gate, zero, self.state.best)
         self._lineage = Lineage(settings, workdir.trainer, wanted)
-        # Version 0's errors say nothing of another network's.
         self._is_copy = settings.student_spec == settings.model
-        settled = self.state.corrections if self._is_copy else {}
-        self._calibrator = Calibrator(self.zero.predictor, settled)
-        self._calibrated: set[str] = set()
         self.steps_to_go = 0
-        self._checked_block = ""
+        self._checked_block = self._refusal = ""
         self.loss = math.nan
         if settings.lean and not settings.classes:
             log.warning(
@@ -99,10 +97,9 @@ class TrainerStage:
         return self._audit(batch) if batch.audit else self.step(batch)
 
     def step(self, batch: Batch) -> Feedback:
-        self._calibrate()
         if self._student_steps % RETENTION_STEPS == 0 and (frames := self._recent_images()):
             self.student.measure_retention(frames)
-        losses = self.student.step(batch, self._calibrator.corrections)
+        losses = self.student.step(batch)
         for origin in batch.origins:
             provenance.note(self.state.trained_on, origin)
         self.state.steps += 1
@@ -145,6 +142,16 @@ class TrainerStage:
             return f"held-out blocks ({self._gate.blocks} of {self._settings.gate.min_blocks})"
         return ""
 
+    @property
+    def advice(self) -> Advice:
+        """Why nothing has been gained, and what to do. Empty if there is a gain, or may yet be."""
+        if self.best.version:
+            return Advice()
+        if self.waiting_for:
+            return too_little_footage(self.waiting_for)
+        scores = self._gate.scores(self.versions.baseline)
+        return diagnose(self.held_out.labels.values(), scores, self._refusal)
+
     def bytes_written_for(self, verdict: Verdict) -> int:
         return self.versions.cost_of(verdict) + self._lineage.size
 
@@ -175,8 +182,8 @@ class TrainerStage:
         every = self._settings.gate.every_steps
         if final:
             return self._unjudged > 0
-        if self.state.candidates == 0 and self._is_copy:  # the box correction alone is a gain
-            return self._unjudged >= every / 5
+        if self._is_copy and not self.best.version and self.state.candidates < EARLY_CANDIDATES:
+            return self._unjudged >= every / 4
         if self.steps_to_go == 0:
             return self._unjudged >= every / 2
         # When the batches are about to run out, the candidate at their end is the one to judge:
@@ -191,20 +198,21 @@ class TrainerStage:
         keep = (final or self.steps_to_go == 0) and not self._is_copy
         network = self.student.average
         verdict = self.versions.offer(network, self._manifest(), self._recent_images(), keep)
+        self._refusal = verdict.reason * (verdict.outcome == "refused")
         if not verdict.diverged:
             self._lineage.keep(network)
         return verdict
 
     def _manifest(self) -> Manifest:
+        traits: dict[str, Any] = {"max_overlap": MAX_OVERLAP, **self.student.traits}
         return Manifest(
             version=self.state.candidates,
             spec=self._settings.student_spec,
             input_size=self._settings.input_size,
-            corrections=self._calibrator.corrections,
             steps=self.state.steps,
             record={"trained_on": [stretch.for_record() for stretch in self.state.trained_on]},
-            **self.student.traits,
-        ).model_copy(update={"max_overlap": MAX_OVERLAP})
+            **traits,
+        )
 
     def _quantize_zero(self) -> Verdict | None:
         if self.state.int8_judged or not self.versions.can_quantize_zero:
@@ -220,16 +228,7 @@ class TrainerStage:
         verdict = self._gate.recheck(self.best, self.zero)
         if verdict:
             self.versions.best = self.zero
-            self._calibrator, self._calibrated = Calibrator(self.zero.predictor, {}), set()
         return verdict
-
-    def _calibrate(self) -> None:
-        if not self._is_copy:
-            return
-        for key in [key for key in self._recent.labels if key not in self._calibrated]:
-            if (image := self._recent.image(key)) is not None:
-                self._calibrator.add(image, self._recent.labels[key].boxes)
-        self._calibrated = set(self._recent.labels)
 
     def _recent_images(self) -> list[np.ndarray]:
         images = map(self._recent.image, list(self._recent.labels)[-16:])
@@ -247,6 +246,4 @@ class TrainerStage:
         self._student_steps = self._unjudged = 0
 
     def _save(self) -> None:
-        if self._is_copy:
-            self.state.corrections = self._calibrator.settled
         self.state.write(self._workdir)

@@ -1,39 +1,35 @@
 """The model under training, and its step."""
 
-import copy
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from slap_ros.augmentation.effects import to_batch
-from slap_ros.augmentation.geometry import random_view
+from slap_ros.augmentation.effects import Effects, to_batch
+from slap_ros.augmentation.geometry import random_placement, warp
+from slap_ros.augmentation.plan import draw_plan
 from slap_ros.boxes import Box, corners, positives
 from slap_ros.config import Settings
 from slap_ros.head_shoulder import underlying
-from slap_ros.images import fitted
+from slap_ros.images import fitted, shrink, snapped
 from slap_ros.messages import Batch
-from slap_ros.models.calibration import Corrections, corrected, shape_key
 from slap_ros.models.devices import pick_device
 from slap_ros.models.protocol import Detector, Evidence, Target, traits
-from slap_ros.models.registry import resolve_classes
+from slap_ros.models.registry import load_detector, resolve_classes
+from slap_ros.models.tensors import stretched
 from slap_ros.sources.labelled import respell
+from slap_ros.teacher_views import INVERTED
+from slap_ros.training.distillation import distilled_losses, is_distilled
+from slap_ros.training.optimizer import Optimizer
+from slap_ros.training.rehearsal import Rehearsal, can_rehearse
 from slap_ros.training.retention import Retention, dense_layers
 
-WARM_UP = 10  # steps
-CLIP = 0.1
 CROPS = 16  # that retention is measured on
 UNDAMPED = 0.25  # of the learning rate: undamped steps are that much larger in effect
-
-
-def _trainable(network: nn.Module) -> list[Tensor]:
-    return [weight for weight in network.parameters() if weight.requires_grad]
-
-
-def _statistics(network: nn.Module) -> list[Tensor]:
-    norms = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
-    return [one for norm in norms for one in norm.buffers() if one.is_floating_point()]
+REHEARSED = 4  # images a step
+REHEARSAL_WEIGHT = 2.0
+_UNLABELLED = Target(torch.zeros(0, 4), torch.zeros(0, dtype=torch.long), torch.zeros(0, 4))
 
 
 def _mixes_precision(precision: str, device: torch.device) -> bool:
@@ -68,45 +64,89 @@ class Student:
             dense = {layer.weight for layer in dense_layers(network)}
             for weight in {*network.parameters()} - dense:
                 weight.requires_grad_(False)
-        self.average: nn.Module = copy.deepcopy(network)  # this is what is offered to the gate
-        self._weights = _trainable(network)
-        self._followed, self._averages = (
-            _trainable(one) + _statistics(one) for one in (network, self.average)
-        )
-        # The optimizer moves these from zero, so that a step can be damped before it is taken.
-        self._changes = [torch.zeros_like(weight) for weight in self._weights]
+        self._pretrained = self._load_pretrained() if is_distilled(detector) else None
+        retained = self._pretrained if self._retains else None
         rate = settings.training.learning_rate * (1 if self._retains or settings.lean else UNDAMPED)
-        self._optimizer = torch.optim.Adam(self._changes, rate, betas=(0.9, 0.99), fused=True)
-        self._schedule = torch.optim.lr_scheduler.LambdaLR(
-            self._optimizer, lambda step: min(1.0, (step + 1) / WARM_UP)
+        self.optimizer = Optimizer(
+            network, rate, settings.training.average, retained.network if retained else None
         )
-        self._retention: Retention | None = None
+        self.average = self.optimizer.average  # this is what is offered to the gate
+        self._rehearsal: Rehearsal | None = None
+        if retained and can_rehearse(retained):
+            self._rehearsal = Rehearsal(retained, self._device, settings.seed)
+        self._rng = np.random.default_rng(settings.seed)
+        self._effects = Effects(settings.seed, self._device)
 
     def measure_retention(self, frames: Sequence[np.ndarray]) -> None:
         if not self._retains:
             return
         rng = np.random.default_rng(self._settings.seed)
         canvas = fitted(frames[-1].shape[1], frames[-1].shape[0], self._settings.input_size)
-        crops = [
-            random_view(frames[index % len(frames)], [], canvas, rng.uniform(1, 5), rng).image
-            for index in range(CROPS)
-        ]
-        batches = (to_batch(crops[i : i + 4], self._device) for i in range(0, CROPS, 4))
-        self._retention = Retention(self._detector.network, batches)
 
-    def step(self, batch: Batch, corrections: Corrections) -> list[float]:
+        def close_ups(first: int) -> Tensor:
+            zooms, chosen = rng.uniform(1, 5, 4), np.arange(first, first + 4) % len(frames)
+            each = zip(chosen, zooms, strict=True)
+            images = [shrink(frames[i], [], round(max(canvas) * zoom))[0] for i, zoom in each]
+            placements = [
+                random_placement(image, [], canvas, zoom, rng)
+                for image, zoom in zip(images, zooms, strict=True)
+            ]
+            return self._sized(warp(images, placements, canvas, self._device))
+
+        batches = map(close_ups, range(0, CROPS, 4))
+        self.optimizer.retention = Retention(self._detector.network, batches)
+
+    def step(self, batch: Batch) -> list[float]:
         """Returns each image's loss. If one is not finite, no step is taken."""
         size = batch.images.shape[2], batch.images.shape[1]
-        targets = [self._target(boxes, size, corrections) for boxes in batch.boxes]
+        targets = [self._target(boxes, size) for boxes in batch.boxes]
         self._seen.update(number for target in targets for number in target.classes.tolist())
         sought = frozenset(self._ids.values())
-        evidence = Evidence(sought, frozenset(self._seen) if self._retention else sought)
-        images = to_batch(batch.images, self._device)
-        with torch.autocast(images.device.type, torch.bfloat16, self._mixed):
-            losses = self._detector.losses(images, targets, evidence)
-        if losses.isfinite().all():
-            self._descend(torch.autograd.grad(losses.sum(), self._weights, materialize_grads=True))
+        evidence = Evidence(sought, frozenset(self._seen) if self.optimizer.retention else sought)
+        # Retention keeps what was learnt of daylight. A thermal camera's model has no use for that,
+        # once the user has said that the other classes may go.
+        retains = not (self._settings.classes and {*batch.views} == {INVERTED})
+        with torch.autocast(torch.device(self._device).type, torch.bfloat16, self._mixed):
+            losses = self._losses(batch, targets, evidence)
+            total = losses.mean() + (REHEARSAL_WEIGHT * self._rehearsal_loss() if retains else 0)
+        if total.isfinite():
+            self.optimizer.step(total, retains)
         return losses.tolist()
+
+    def _losses(self, batch: Batch, targets: list[Target], evidence: Evidence) -> Tensor:
+        hard = self._sized(to_batch(batch.images, self._device))
+        if not self._pretrained:
+            return self._detector.losses(hard, targets, evidence)
+        easy = hard if batch.easy is None else self._sized(to_batch(batch.easy, self._device))
+        return distilled_losses(self._detector, self._pretrained, hard, easy, targets, evidence)
+
+    def _rehearsal_loss(self) -> Tensor | float:
+        if not (self._rehearsal and self._pretrained):
+            return 0.0
+        easy = self._rehearsal.draw(REHEARSED)
+        plans = [draw_plan(self._settings, (0, 0), self._rng) for _ in range(REHEARSED // 2)]
+        with torch.autocast(easy.device.type, enabled=False):
+            changed = self._effects.apply(easy[: len(plans)], plans, self._settings.input_size)
+        hard = torch.cat([changed, easy[len(plans) :]])
+        targets, evidence = [_UNLABELLED] * REHEARSED, Evidence(frozenset(), frozenset())
+        return distilled_losses(
+            self._detector, self._pretrained, hard, easy, targets, evidence
+        ).mean()
+
+    def _load_pretrained(self) -> Detector:
+        pretrained = load_detector(self._settings.student_spec, self._settings.input_size)
+        network = pretrained.network.eval().requires_grad_(False)
+        network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return pretrained
+
+    def _sized(self, images: Tensor) -> Tensor:
+        """With the sides that the network is served at."""
+        size = images.shape[3], images.shape[2]
+        wanted = snapped(
+            size, self.traits.get("side_multiple", 1), self.traits.get("side_offset", 0)
+        )
+        images = stretched(images, wanted if wanted != size else None)
+        return images.contiguous(memory_format=torch.channels_last)
 
     @torch.no_grad()
     def look(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -114,33 +154,11 @@ class Student:
         boxes, scores = self.average(to_batch([image], self._device))
         return boxes[0].cpu().numpy(), scores[0].cpu().numpy()
 
-    @torch.no_grad()
-    def _descend(self, gradients: Sequence[Tensor]) -> None:
-        for change, gradient in zip(self._changes, gradients, strict=True):
-            if change.grad is None:
-                change.grad = torch.empty_like(change)  # the fused step needs the same layout
-            change.grad.copy_(gradient)
-        self._damp([change.grad for change in self._changes if change.grad is not None])
-        nn.utils.clip_grad_norm_(self._changes, CLIP)
-        self._optimizer.step()
-        self._schedule.step()
-        self._damp(self._changes)
-        torch._foreach_add_(self._weights, self._changes)
-        torch._foreach_zero_(self._changes)
-        torch._foreach_lerp_(self._averages, self._followed, 1 - self._settings.training.average)
+    def _target(self, boxes: list[Box], size: tuple[int, int]) -> Target:
+        def fractions(some: list[Box]) -> Tensor:
+            return torch.from_numpy(corners(some) / np.array(size * 2, np.float32))
 
-    def _damp(self, changes: Sequence[Tensor]) -> None:
-        if self._retention:
-            for weight, change in zip(self._weights, changes, strict=True):
-                self._retention.damp(weight, change)
-
-    def _target(self, boxes: list[Box], size: tuple[int, int], corrections: Corrections) -> Target:
         boxes = respell(boxes, self._ids)
-
-        def uncorrected(some: list[Box]) -> Tensor:
-            fractions = corners(some) / np.array(size * 2, np.float32)
-            return torch.from_numpy(corrected(fractions, corrections.get(shape_key(*size)), -1))
-
         sure = positives(boxes)
         classes = torch.tensor([self._ids[box.name] for box in sure], dtype=torch.long)
-        return Target(uncorrected(sure), classes, uncorrected([b for b in boxes if b.ignore]))
+        return Target(fractions(sure), classes, fractions([box for box in boxes if box.ignore]))

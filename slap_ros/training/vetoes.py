@@ -7,7 +7,9 @@ from functools import partial
 import numpy as np
 
 from slap_ros import head_shoulder
+from slap_ros.class_names import named_among
 from slap_ros.config import Settings
+from slap_ros.models.dense_loss import FAINT
 from slap_ros.training.agreement import Marks
 from slap_ros.training.exam import Examinee, Question
 from slap_ros.training.paired import compare
@@ -15,6 +17,7 @@ from slap_ros.training.paired import compare
 ENOUGH = 5  # labels of a class that the rival finds, before losing most of them means anything
 FOUND_AT = 0.1  # a score low enough that only a lost class, not a less confident one, falls short
 SLACK = 0.03  # of a class's labels: the teachers' own slips account for this many errors
+FINDS_PER_FALSE_ALARM = 5  # a model that finds more also finds what the teachers missed
 ANSWERED = 4  # answered boxes by which two models must differ
 SILENCED = 100  # times weaker than before, and than the other classes have become
 
@@ -27,6 +30,17 @@ def damage(candidate: Examinee, rival: Examinee, questions: Sequence[Question]) 
             yield f"'{name}' collapsed: {now} found, and {before} by version {rival.version}"
     if candidate.is_kin(rival):  # faint scores mean nothing between networks of different kinds
         yield from _silenced(candidate, rival, questions)
+
+
+def lost(
+    candidate: Examinee, rival: Examinee, questions: Sequence[Question], threshold: float
+) -> Iterator[str]:
+    """A class that the rival publishes and the candidate has no trace of, however rare it is."""
+    ours, theirs = candidate.marks(questions), rival.marks(questions)
+    for name in Counter(name for marks in theirs for name in marks.wanted):
+        published = sum(marks.found(name, max(threshold, 3 * FOUND_AT)) for marks in theirs)
+        if published and not any(marks.found(name, FOUND_AT) for marks in ours):
+            yield f"'{name}' is lost: none found, and {published} by version {rival.version}"
 
 
 def unproven(candidate: Examinee, questions: Sequence[Question]) -> Iterator[str]:
@@ -53,17 +67,16 @@ def _silenced(candidate: Examinee, rival: Examinee, questions: Sequence[Question
     drops = levels(rival) - levels(candidate)
     shared = np.median(drops, 0).clip(min=0) if len(names) > 2 else 0
     # A class that the rival imagines here is trained against, and may rightly fall much further.
-    allowed = np.log(SILENCED) * np.where(levels(rival)[:, 0] > np.log(FOUND_AT), 2, 1)
+    allowed = np.log(SILENCED) * np.where(levels(rival)[:, 0] > np.log(FAINT), 2, 1)
     for name, drop, most in zip(names, (drops - shared).min(1), allowed, strict=True):
         if drop > most:
             yield f"'{name}' has been silenced: its scores are {np.exp(drop):.0e} times lower"
 
 
 def protected_names(model: Examinee, settings: Settings) -> list[str]:
-    listed = {name.casefold() for name in settings.protected_classes}
-    if head_shoulder.SOURCE in listed:
-        listed.add(head_shoulder.NAME)
-    return sorted(name for name in model.predictor.wanted if name.casefold() in listed)
+    listed = [name.casefold() for name in settings.protected_classes]
+    listed += [head_shoulder.NAME] * (head_shoulder.SOURCE in listed)
+    return sorted(named_among(model.predictor.wanted, listed))
 
 
 def protected(
@@ -72,16 +85,24 @@ def protected(
     """A worsening counts from one standard error: far less than a gain must show."""
     threshold = settings.threshold
     for name in protected_names(candidate, settings):
-        labels = sum(marks.wanted.count(name) for marks in rival.marks(questions))
-        for fault, count, sign in (
-            ("misses", Marks.found, -1),
-            ("false alarms", Marks.false_alarms, 1),
-        ):
-            total = partial(_total, count, name, threshold)
-            change = compare(candidate, rival, questions, total)
-            more = round(sign * change.mean * change.blocks)
-            if more > max(change.error * change.blocks + 1e-6, SLACK * labels):
-                yield f"{more} more {fault} on '{name}' than version {rival.version}"
+        found, false = (
+            compare(candidate, rival, questions, partial(_total, count, name, threshold))
+            for count in (Marks.found, Marks.false_alarms)
+        )
+        slack = slack_for(rival.marks(questions), name)
+        if -found.mean > max(found.error + 1e-6, slack):
+            yield f"{-found.mean:.0f} more misses on '{name}' than version {rival.version}"
+        if unearned(false.mean, found.mean) > max(false.error + 1e-6, slack):
+            yield f"{false.mean:.0f} more false alarms on '{name}' than version {rival.version}"
+
+
+def slack_for(images: Sequence[Marks], name: str) -> float:
+    return SLACK * sum(marks.wanted.count(name) for marks in images)
+
+
+def unearned(more_false: float, more_found: float) -> float:
+    """The added false alarms that added finds do not make up for."""
+    return more_false - max(more_found, 0) / FINDS_PER_FALSE_ALARM
 
 
 def heeds_better(

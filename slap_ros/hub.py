@@ -1,16 +1,28 @@
-"""Model files, from a local folder or the Hugging Face hub."""
+"""Model files: local ones, downloaded ones, and those of the Hugging Face hub."""
 
+import os
 from pathlib import Path
 
-import huggingface_hub
-
 from slap_ros import SlapError
+
+
+def downloads() -> Path:
+    """The folder for weights that a library has fetched by name."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "slap_ros").expanduser()
+
+
+def local_path(name: str) -> Path:
+    """The named file or folder, or else the file that was downloaded under that name."""
+    path, downloaded = Path(name).expanduser(), downloads() / name
+    return downloaded if not path.exists() and downloaded.is_file() else path
 
 
 def model_folder(name: str, files: list[str]) -> Path:
     """Where the model's files are. The hub is asked only for what is not cached."""
     if (local := Path(name).expanduser()).is_dir():
         return local
+    import huggingface_hub  # which a detector that has its version need not wait for
+
     try:
         cached = [huggingface_hub.try_to_load_from_cache(name, file) for file in files]
         if all(isinstance(path, str) for path in cached):
@@ -22,7 +34,7 @@ def model_folder(name: str, files: list[str]) -> Path:
 
 def weights_file(name: str, suffixes: tuple[str, ...]) -> Path:
     """The named file, or the one file of its kind in the named folder."""
-    path = Path(name).expanduser()
+    path = local_path(name)
     if path.is_file():
         return path
     if not path.is_dir():
