@@ -1,154 +1,167 @@
 """What learning gains, what it forgets, and whether the gate holds. See docs/benchmarks.md."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 import trials
-from resuming import Job, Results, arguments, conclude, open_bench
+from resuming import Bench, Job, Results, Row, arguments, open_bench, report
 from scoring import with_interval
+from trials import NIGHT
 
 from slap_ros.table import table
 
-PARTS = ("gain", "effects", "parts", "fog", "damaged", "stream")
-SERVING_SIZE, TEACHER_SIZE = 448, 1066  # the references, whatever the settings
-CLIPS = ("campus", "mall")
-TARGETS = {  # the least, for each clip
-    "Gap to the teacher closed, %": (85, 60),
-    "Hard AP over version 0": (12, 7),
-    "Hard AP over no effects": (4, 2),
-    "AP change on coco": (-1, -1),
+PARTS = {
+    "mall": ("mall at 448", "mall at 448, no effects"),
+    "small": ("mall at 320", "campus at 224"),
+    "drone": ("drone",),
+    "fog": ("fog",),
+    "models": ("YOLO26n on mall", "DETR on mall"),
+    "damaged": (),
+    "stream": (),
+    "live": (),
 }
-MINUTES = 10
+PLAIN = "mall at 448, no effects"
+LEAST_AP = {
+    "mall at 448": {"clean": 60, "hard": 55},
+    "mall at 320": {"clean": 58, "hard": 51},
+    "campus at 224": {"clean": 40, "hard": 32},
+    "drone": {"clean": 30},
+}
+LEAST_GAIN = {"mall at 448": {NIGHT: 3, "fog": 0}, "fog": {"clean": 3}}
+EFFECTS_GAIN, COCO_LOSS, SPREAD, MINUTES, LIVE_MINUTES = 3, 1, 1.5, 10, 3
 
 
-def jobs(parts: list[str], seeds: range) -> Iterator[Job]:
-    """The longest first, and the ablations last."""
-    if "stream" in parts:
-        yield ("long_stream",)
-    if "damaged" in parts:
-        yield ("damaged",)
-    for clip in CLIPS if {"gain", "effects", "parts"} & set(parts) else ():
-        yield from (("learn", clip, "default", seed) for seed in seeds)
-        if "effects" in parts:
-            yield from (("learn", clip, "no effects", seed) for seed in seeds)
-        yield from (("reference", clip, SERVING_SIZE, one) for one in ("clean", "hard"))
-        yield ("reference", clip, TEACHER_SIZE, "clean")
-    if "fog" in parts:
-        yield ("learn", "fog", "default", 0)
-        yield from (("reference", "fog", size, "clean") for size in (SERVING_SIZE, TEACHER_SIZE))
-    yield ("reference", "coco", SERVING_SIZE, "clean")
-    if "parts" in parts:
-        yield from (("learn", clip, variant, 0) for variant in trials.VARIANTS for clip in CLIPS)
+def seeds_of(title: str, seeds: int) -> range:
+    return range(1 if title in PARTS["models"] else seeds)
 
 
-def zero(results: Results, name: str, condition: str = "clean") -> np.ndarray:
-    return np.array(results("reference", name, SERVING_SIZE, condition))
+def jobs(parts: list[str], seeds: int) -> Iterator[Job]:
+    """One seed of everything first."""
+    titles = [title for part in parts for title in PARTS[part]]
+    yield from (("frozen", title) for title in titles if title != PLAIN)
+    for seed in range(seeds):
+        yield from (("learn", title, seed) for title in titles if seed in seeds_of(title, seeds))
+        if seed == 0:
+            yield from [("long_stream",)] * ("stream" in parts)
+            yield from [("damaged",)] * ("damaged" in parts)
 
 
-def gain_table(results: Results, seeds: range, effects: bool, missed: list[str]) -> str:
-    rows: dict[str, list[str]] = {}
-    for column, clip in enumerate(CLIPS):
-        runs = [results("learn", clip, "default", seed) for seed in seeds]
-        clean, hard, coco = (
-            np.mean([r[key] for r in runs], 0) for key in ("clean", "hard", "coco")
-        )
-        before, teacher = (
-            zero(results, clip),
-            np.array(results("reference", clip, TEACHER_SIZE, "clean")),
-        )
-        figures = {
-            "AP over version 0": clean - before,
-            "Gap to the teacher closed, %": 100 * (clean - before) / (teacher - before),
-            "Hard AP over version 0": hard - zero(results, clip, "hard"),
-            "AP change on coco": coco - zero(results, "coco"),
-        }
-        if effects:
-            plain = [results("learn", clip, "no effects", seed)["hard"] for seed in seeds]
-            figures["Hard AP over no effects"] = hard - np.mean(plain, 0)
-        minutes = max(one["seconds"] for one in runs) / 60
-        cells = {
-            "AP: version 0, serving, teacher": f"{before[0]:.1f}, {clean[0]:.1f}, {teacher[0]:.1f}",
-            "AP of each seed": ", ".join(f"{one['clean'][0]:.1f}" for one in runs),
-            "Hard AP: version 0, serving": f"{zero(results, clip, 'hard')[0]:.1f}, {hard[0]:.1f}",
-            **{name: with_interval(figure) for name, figure in figures.items()},
-            "Minutes, slowest replay": f"{minutes:.1f}",
-        }
-        for name in [name for name in TARGETS if name in figures]:
-            cells[name] += f"; target {TARGETS[name][column]:+}"
-            if figures[name][0] < TARGETS[name][column]:
-                missed.append(f"{clip}: {name}")
-        if minutes > MINUTES:
-            missed.append(f"{clip}: minutes")
-        for name, cell in cells.items():
-            rows.setdefault(name, []).append(cell)
-    return table(["", *CLIPS], [[name, *cells] for name, cells in rows.items()])
+def case_rows(results: Results, title: str, seeds: int) -> Iterator[Row]:
+    runs = [results("learn", title, seed) for seed in seeds_of(title, seeds)]
+    if title == PLAIN:
+        with_effects = [results("learn", PARTS["mall"][0], seed)["hard"] for seed in range(seeds)]
+        gain = np.mean(with_effects, 0) - np.mean([one["hard"] for one in runs], 0)
+        met = bool(gain[0] >= EFFECTS_GAIN)
+        yield "mall at 448: hard, over no effects", with_interval(gain), f"+{EFFECTS_GAIN}", met
+        return
+    before = results("frozen", title)
+    for name in before:
+        after = np.mean([one[name] for one in runs], 0)
+        gain = after - before[name]
+        measured = f"{before[name][0]:.1f} to {after[0]:.1f}: {with_interval(gain)}"
+        yield f"{title}: {name}", measured, *_target(title, name, after[0], gain[0])
+
+    each = [one["clean"][0] for one in runs]
+    steady = min(each) >= before["clean"][0] and np.ptp(each) <= SPREAD
+    listed = ", ".join(f"{ap:.1f}" for ap in each)
+    yield f"{title}: clean, each seed", listed, f"no loss; within {SPREAD}", bool(steady)
+    minutes = max(one["seconds"] for one in runs) / 60
+    yield f"{title}: minutes, slowest", f"{minutes:.1f}", str(MINUTES), minutes <= MINUTES
 
 
-def parts_table(results: Results) -> str:
-    def cell(clip: str, variant: str) -> str:
-        one = results("learn", clip, variant, 0)
-        forgot = one["coco"][0] - zero(results, "coco")[0]
-        return f"{one['clean'][0]:.1f} / {one['hard'][0]:.1f} / {forgot:+.1f}"
-
-    rows = [[variant, *(cell(clip, variant) for clip in CLIPS)] for variant in trials.VARIANTS]
-    return table(["AP / hard AP / change on coco", *CLIPS], rows)
+def _target(title: str, name: str, ap: float, gain: float) -> tuple[str, bool | None]:
+    if (least := LEAST_AP.get(title, {}).get(name)) is not None:
+        return str(least), bool(ap >= least)
+    least_gain = -COCO_LOSS if name == "coco" else LEAST_GAIN.get(title, {}).get(name)
+    return ("", None) if least_gain is None else (f"{least_gain:+}", bool(gain >= least_gain))
 
 
-def fog_line(results: Results) -> str:
-    one, before = results("learn", "fog", "default", 0), zero(results, "fog")
-    teacher = results("reference", "fog", TEACHER_SIZE, "clean")[0]
-    gain = with_interval(one["clean"] - before)
-    return (
-        f"Real fog: version 0 {before[0]:.1f} AP, serving (version {one['serving_version']}) "
-        f"{one['clean'][0]:.1f}, teacher {teacher:.1f}; gain {gain}."
-    )
-
-
-def damaged_table(results: Results, missed: list[str]) -> str:
-    rows = [[name, *verdict] for name, verdict in results("damaged").items()]
-    missed += [f"promoted: {row[0]}" for row in rows if row[1] != "refused"]
-    return table(["Damage", "Outcome", "Why"], rows)
-
-
-def stream_table(results: Results, missed: list[str]) -> str:
+def decisions_table(results: Results, titles: list[str], seeds: int) -> str:
+    """How often each of the gate's mechanisms acted."""
     rows = []
-    for title, one in results("long_stream").items():
-        if "serving" in one:
-            gain = np.subtract(one["serving"], one["zero"])
-            text, failed = with_interval(gain), np.percentile(gain[1:], 97.5) < 0
-        else:
-            text = f"{one['detections']} detections; {one['learnt']} frames stored or steps taken"
-            failed = one["detections"] or one["learnt"]
-        rows.append([title, one["version"], text])
-        missed += [f"stream: {title}"] if failed else []
-    rows.append(
-        ["coco, at the end", one["version"], with_interval(one["coco"] - zero(results, "coco"))]
+    for title in titles:
+        runs = [results("learn", title, seed) for seed in seeds_of(title, seeds)]
+        decisions = [one for run in runs for one in run["decisions"] if one["version"]]
+        refusals = Counter(
+            _check(one["reason"]) for one in decisions if one["outcome"] == "refused"
+        )
+        served = (sum(bool(run[key]) for run in runs) for key in ("int8", "score_shifts"))
+        listed = "; ".join(f"{check}: {count}" for check, count in refusals.items())
+        rows.append([title, len(runs), *served, len(decisions), listed])
+    return table(
+        ["", "Runs", "Served in INT8", "With a score shift", "Candidates", "Refused"], rows
     )
-    return table(["After the stretch", "Version", "AP over version 0"], rows)
+
+
+def _check(reason: str) -> str:
+    checks = (
+        "collapsed",
+        "lost",
+        "silenced",
+        "misses",
+        "false alarms",
+        "clean agreement",
+        "recent frames",
+    )
+    return next((check for check in checks if check in reason), "agreement")
+
+
+def damaged_rows(results: Results) -> Iterator[Row]:
+    for name, (outcome, reason, change) in results("damaged").items():
+        true = f"; true AP {with_interval(np.array(change))}" if change else ""
+        yield name, f"{outcome}: {reason}{true}", "refused", outcome == "refused"
+
+
+def stream_rows(results: Results) -> Iterator[Row]:
+    for title, one in results("long_stream").items():
+        name = f"stream: {title}, version {one['version']}"
+        if "serving" not in one:
+            text = f"{one['detections']} detections; {one['learnt']} frames stored or steps taken"
+            yield name, text, "none", not (one["detections"] or one["learnt"])
+            continue
+        gain = np.subtract(one["serving"], one["zero"])
+        if "coco" in title:
+            yield name, with_interval(gain), f"{-COCO_LOSS}", bool(gain[0] >= -COCO_LOSS)
+        else:
+            yield (
+                name,
+                with_interval(gain),
+                "no clear loss",
+                bool(np.percentile(gain[1:], 97.5) >= 0),
+            )
+
+
+def live_rows(bench: Bench) -> Iterator[Row]:
+    import promotion  # which needs ROS
+
+    bench.run(promotion, [("first_promotion",)])
+    minutes = bench.result("first_promotion")["seconds"] / 60
+    yield (
+        "live: minutes to a promotion",
+        f"{minutes:.1f}",
+        str(LIVE_MINUTES),
+        minutes <= LIVE_MINUTES,
+    )
 
 
 def main() -> int:
     parser = arguments("accuracy", __doc__, PARTS)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--jobs", type=int, default=1, help="trials at once; spoils the timing")
+    parser.add_argument("--jobs", type=int, default=1, help="trials at once, on one thread each")
     args = parser.parse_args()
-    bench, seeds = open_bench(args), range(args.seeds)
-    bench.run(trials, jobs(args.parts, seeds), args.jobs)
-    results = bench.result
+    bench = open_bench(args)
+    bench.run(trials, jobs(args.parts, args.seeds), args.jobs, threads=int(args.jobs > 1))
 
-    missed: list[str] = []
-    if {"gain", "effects"} & set(args.parts):
-        print(gain_table(results, seeds, "effects" in args.parts, missed), end="\n\n")
-    sections = {
-        "parts": lambda: parts_table(results),
-        "fog": lambda: fog_line(results),
-        "damaged": lambda: damaged_table(results, missed),
-        "stream": lambda: stream_table(results, missed),
-    }
-    for part in [part for part in sections if part in args.parts]:
-        print(sections[part](), end="\n\n")
-    return conclude(missed, args.check)
+    titles = [title for part in args.parts for title in PARTS[part]]
+    rows = [row for title in titles for row in case_rows(bench.result, title, args.seeds)]
+    rows += damaged_rows(bench.result) if "damaged" in args.parts else ()
+    rows += stream_rows(bench.result) if "stream" in args.parts else ()
+    rows += live_rows(bench) if "live" in args.parts else ()
+    if titles:
+        print(decisions_table(bench.result, titles, args.seeds), end="\n\n")
+    return report(rows, args.check)
 
 
 if __name__ == "__main__":

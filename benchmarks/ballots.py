@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -62,15 +62,14 @@ def known_passes(bench: Bench, clip: str, part: str) -> dict[int, list[list[Box]
 
 @dataclass(frozen=True)
 class _Sight:
-    input_size: int
     wanted = frozenset({"person"})
 
 
 @dataclass(frozen=True)
 class _Remembered(BoxVoter):
-    seen: list[list[Box]]
+    seen: list[list[Box]] = field(kw_only=True)
 
-    def passes(self, image: np.ndarray) -> list[list[Box]]:
+    def passes(self, image: np.ndarray, *_: object) -> list[list[Box]]:
         return self.seen
 
 
@@ -82,9 +81,9 @@ def labelled(bench: Bench, clip: str, part: str, vote: str) -> Iterator[tuple[in
         None,
     )
     witnesses = seat_witnesses(specs, _Sight.wanted, frozenset({"model"}), settings)
-    sight = _Sight(settings.labeling.teacher_size)
+    teaching = settings.labeling.teaching(settings.model)
     for at, scene in scenes(bench, clip, part):
-        model = _Remembered("model", sight, settings.labeling, seen[at])
+        model = _Remembered("model", _Sight(), teaching, seen=seen[at])
         committee = Committee([model, *witnesses], settings.labeling.quorum)
         last = scene.time, committee.label(replace(scene, last_labelled=last))
         yield at, scene, last[1]
@@ -105,9 +104,11 @@ def known_labels(bench: Bench, clip: str, part: str, vote: str) -> dict[int, lis
 def voters(bench: Bench, clip: str, part: str) -> dict[str, Any]:
     """The share recovered, the false labels and their share, and the best single voter's count."""
     true, seen = truth(bench.data, clip), known_passes(bench, clip, part)
+    teaching = bench.settings.labeling.teaching(bench.settings.model)
+    weights = [one.weight for one in teaching.passes]
     found = {
         "model, one pass": {at: both[0] for at, both in seen.items()},
-        "model, two passes": {at: fuse(both) for at, both in seen.items()},
+        "model, two passes": {at: fuse(both, weights) for at, both in seen.items()},
     } | {name: {} for name in ALONE}
     witnesses = seat_witnesses(ALONE, _Sight.wanted, frozenset({"model"}), bench.settings)
     last = None
@@ -118,7 +119,7 @@ def voters(bench: Bench, clip: str, part: str) -> dict[str, Any]:
         last = scene.time, boxes
 
     singles = {name: Curve.of(boxes, true) for name, boxes in found.items()}
-    least = bench.settings.labeling.positive_score
+    least = teaching.positive_score
     rows = {name: one.above(least * name.startswith("model")) for name, one in singles.items()}
     for vote in list(VOTES)[1:]:
         sure = {at: positives(boxes) for at, boxes in known_labels(bench, clip, part, vote).items()}

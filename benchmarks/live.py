@@ -18,7 +18,8 @@ sys.path.append(str(Path(__file__).absolute().parent.parent / "test"))
 import toy
 from ros import Rig, await_more, image_message, node_pids, start_camera, wait_for
 
-__all__ = ["await_more", "node_pids", "start_camera", "toy"]  # the tests' own, for benchmarks
+# The tests' own, for benchmarks.
+__all__ = ["Rig", "await_more", "node_pids", "start_camera", "toy", "wait_for"]
 
 PATIENCE = 600  # seconds
 

@@ -18,6 +18,7 @@ from slap_ros.images import fitted
 
 THREADS = torch.get_num_threads()
 NANOS = ("yolo11n", "yolo26n")
+Shape = tuple[int, int]
 Way = Callable[[Any], object]
 
 
@@ -69,13 +70,15 @@ class PlainTransformers:
         self.model = transformers.AutoModelForObjectDetection.from_pretrained(name)
         self.processor = transformers.AutoImageProcessor.from_pretrained(name)
 
-    def inputs(self, image: np.ndarray, longest: int) -> Any:
-        width, height = fitted(image.shape[1], image.shape[0], longest)
+    def inputs(self, image: np.ndarray, longest: int, shape: Shape | None = None) -> Any:
+        width, height = shape or fitted(image.shape[1], image.shape[0], longest)
         return self.processor(image, size={"height": height, "width": width}, return_tensors="pt")
 
     @torch.inference_mode()
-    def detect(self, image: np.ndarray, least: float = 0.02, longest: int = 0) -> list[Box]:
-        outputs = self.model(**self.inputs(image, longest or self._size))
+    def detect(
+        self, image: np.ndarray, least: float = 0.02, longest: int = 0, shape: Shape | None = None
+    ) -> list[Box]:
+        outputs = self.model(**self.inputs(image, longest or self._size, shape))
         (found,) = self.processor.post_process_object_detection(outputs, least, [image.shape[:2]])
         each = zip(*(found[key].tolist() for key in ("labels", "boxes", "scores")), strict=True)
         return [Box(self.model.config.id2label[n], tuple(box), score) for n, box, score in each]
@@ -85,13 +88,15 @@ class PlainTransformers:
 
 
 def stock_kornia(settings: Settings, size: tuple[int, int]) -> Callable[..., object]:
-    """Our geometry and six effects, each as often as ours, from kornia's own modules."""
-    blur, light, rain, snow, fog, noise = (settings.augmentation.hard_share * s for s in SHARES)
+    """Our geometry and effects, each as often as ours, from kornia's own modules."""
+    blur, shake, light, rain, snow, fog, noise = np.multiply(
+        SHARES, settings.augmentation.hard_share
+    ).tolist()
     return stock.AugmentationSequential(
         stock.Resize(size[::-1]),
         stock.RandomAffine(0, translate=(0.1, 0.1), scale=(0.8, 1.3), p=1),
         stock.RandomHorizontalFlip(),
-        stock.RandomMotionBlur((5, 19), 45.0, 0.0, border_type="reflect", p=blur),
+        stock.RandomMotionBlur((5, 19), 45.0, 0.0, border_type="reflect", p=blur + shake),
         stock.RandomGamma((1.0, 2.5), (0.2, 1.0), p=light),
         stock.RandomRain(number_of_drops=(500, 2500), p=rain),
         stock.RandomSnow(p=snow),

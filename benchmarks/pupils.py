@@ -80,7 +80,7 @@ def train(bench: Bench, clip: str, size: str, frames: Frames, values: dict[str, 
                 ]
                 augmenter.take_feedback(Feedback(batch.keys, [], findings))
             else:
-                augmenter.take_feedback(Feedback(batch.keys, student.step(batch, {})))
+                augmenter.take_feedback(Feedback(batch.keys, student.step(batch)))
                 steps += 1
     return Trained(student, predictor, augmenter)
 
@@ -96,7 +96,7 @@ def student(bench: Bench, clip: str, size: str, source: str, variant: str) -> di
     if source == "human":
         frames = {at: true[at] for at in frames}
     predictor = train(bench, clip, size, frames, VARIANTS[variant]).predictor
-    scored = scored_frames(bench.data, clip, "clean")
+    scored = scored_frames(bench, clip, "clean")
     return figures({at: predictor.detect(image) for at, image in scored}, true)
 
 

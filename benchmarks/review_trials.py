@@ -62,7 +62,7 @@ def fault(bench: Bench) -> dict[str, Any]:
         with closing(Replay(settings, workdir)) as run, mock.patch.object(BoxVoter, "vote", faulty):
             run.play(source, CLIP, after)
             serving = run.server.current
-        frames = scored_frames(bench.data, CLIP, "clean")
+        frames = scored_frames(bench, CLIP, "clean")
         found = {at: serving.predictor.detect(i, settings.threshold) for at, i in frames}
         on_sign = [class_iou([SIGN], boxes).max(initial=0) > 0.3 for boxes in found.values()]
         people = Curve.of(found, true).above(0)["recovered"]

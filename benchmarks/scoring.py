@@ -1,20 +1,24 @@
 """The scored frames of each data set, and AP on them with a bootstrap by blocks of time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
+from resuming import Bench
 
 from slap_ros import coco
 from slap_ros.boxes import Box, positives
-from slap_ros.models.predictor import Predictor
 from slap_ros.sources.labelled import Coco
 from slap_ros.sources.opening import open_source
 from slap_ros.sources.source import Source
+from slap_ros.workdir import write_atomically
 
 DRAWS = 200
 HARD_EVERY = 3  # neighbouring frames are nearly the same, and there are four versions of each
+LEAST_SCORE = 0.001  # as in COCO's own evaluation
+Detect = Callable[[np.ndarray, float], list[Box]]  # from an image and a least score
 
 
 @dataclass(frozen=True)
@@ -23,13 +27,16 @@ class DataSet:
     learn: slice
     score: slice
     block: int  # frames
+    measure: str = "ap"
 
 
 DATA_SETS = {
     "campus": DataSet("video.mp4", slice(0, 530), slice(556, 795), 21),
     "mall": DataSet("video.mp4", slice(0, 600), slice(630, 900), 30),
     "fog": DataSet("images", slice(0, 100), slice(100, 150), 1),
+    "drone": DataSet("images", slice(0, 390), slice(390, 510), 10, "ap50"),
     "coco": DataSet("images", slice(0, 0), slice(None), 1),
+    "night-pairs/visible": DataSet("images", slice(0, 0), slice(None), 1),
 }
 
 
@@ -45,25 +52,31 @@ def truth(data: Path, name: str) -> dict[int, list[Box]]:
     return Coco.read(data / name / "labels.json").boxes()
 
 
-def scored_frames(data: Path, name: str, condition: str) -> Iterator[tuple[int, np.ndarray]]:
-    for frame in open_clip(data, name, DATA_SETS[name].score):
+def scored_frames(bench: Bench, name: str, condition: str) -> Iterator[tuple[int, np.ndarray]]:
+    """The hard ones take longer to make than to detect in, so they are kept with the results."""
+    for frame in open_clip(bench.data, name, DATA_SETS[name].score):
         if condition == "clean":
             yield frame.position, frame.decode()
         elif frame.position % HARD_EVERY == 0:
-            from hard import harden  # which needs the benchmarks' own requirements
+            path = bench.output / "hard" / f"{name}-{condition}-{frame.position}.bmp"
+            if not path.exists():
+                from hard import harden  # which needs the benchmarks' own requirements
 
-            yield frame.position, harden(frame.decode(), condition, frame.position)
+                path.parent.mkdir(exist_ok=True)
+                hard = harden(frame.decode(), condition, frame.position)
+                write_atomically(path, cv2.imencode(".bmp", hard)[1].tobytes())
+            yield frame.position, cv2.imread(str(path))
 
 
-def score(predictor: Predictor, data: Path, name: str, condition: str = "clean") -> list[float]:
+def score(detect: Detect, bench: Bench, name: str, condition: str = "clean") -> list[float]:
     """AP, then the AP of each resample. All models get the same resamples, so they pair up."""
     if condition == "hard":
         from hard import CONDITIONS
 
-        return np.mean([score(predictor, data, name, one) for one in CONDITIONS], 0).tolist()
-    found = {at: predictor.detect(image) for at, image in scored_frames(data, name, condition)}
-    evaluation = coco.evaluate(truth(data, name), found)
-    results = [coco.summarise(evaluation)["ap"]]
+        return np.mean([score(detect, bench, name, one) for one in CONDITIONS], 0).tolist()
+    found = {at: detect(image, LEAST_SCORE) for at, image in scored_frames(bench, name, condition)}
+    evaluation, measure = coco.evaluate(truth(bench.data, name), found), DATA_SETS[name].measure
+    results = [coco.summarise(evaluation)[measure]]
 
     by_image = np.array(evaluation.evalImgs, object).reshape(-1, len(found))
     blocks = (np.array(sorted(found)) - min(found)) // DATA_SETS[name].block
@@ -73,7 +86,7 @@ def score(predictor: Predictor, data: Path, name: str, condition: str = "clean")
         images = np.concatenate([np.flatnonzero(blocks == block) for block in drawn])
         evaluation.evalImgs = by_image[:, images].ravel().tolist()
         evaluation.params.imgIds = evaluation._paramsEval.imgIds = list(range(len(images)))
-        results.append(coco.summarise(evaluation)["ap"])
+        results.append(coco.summarise(evaluation)[measure])
     return results
 
 

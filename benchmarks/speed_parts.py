@@ -72,14 +72,17 @@ def learn(bench: Bench, clip: str, kind: str) -> dict[str, Any]:
     version, predictor = stored_predictor(_learnt(bench, name))
     decisions = read_json(_learnt(bench, name).root / "metrics.json")["decisions"]
     figures = {"version": version, "spec": predictor.spec, "decisions": decisions}
-    return cost | figures | {"ap": score(predictor, bench.data, clip)}
+    return cost | figures | {"ap": score(predictor.detect, bench, clip)}
 
 
 def fidelity(bench: Bench) -> dict[str, Any]:
     """Version 0 as it is served after the replay, and the same weights in plain transformers."""
     ours = stored_predictor(_learnt(bench, "campus default"), 0)[1]
     plain = peers.PlainTransformers(bench.settings)
-    return {"ours": score(ours, bench.data, "campus"), "plain": score(plain, bench.data, "campus")}
+    return {
+        "ours": score(ours.detect, bench, "campus"),
+        "plain": score(plain.detect, bench, "campus"),
+    }
 
 
 def detectors(bench: Bench) -> dict[str, Any]:

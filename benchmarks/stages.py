@@ -9,7 +9,7 @@ from scoring import source_path
 from timing import race
 
 from slap_ros.allocator import keep_freed_memory
-from slap_ros.augmentation.effects import CONDITIONS, Effects, to_batch, to_images
+from slap_ros.augmentation.effects import CONDITIONS, Effects, Plan, to_batch, to_images
 from slap_ros.config import build_settings
 from slap_ros.config_input import parse_assignments
 from slap_ros.images import resize, shrink
@@ -35,25 +35,23 @@ def main() -> None:
     image = resize(next(frames).decode(), (640, 480))
 
     serving = load_frozen(settings.model, settings.input_size, settings)
-    teacher = load_frozen(settings.model, settings.labeling.teacher_size, settings)
-    teachers = BoxVoter("model", teacher, settings.labeling)
-    small, boxes = shrink(image, teachers.passes(image), settings.input_size)
+    teaching = settings.labeling.teaching(settings.model)
+    teachers = BoxVoter("model", load_frozen(settings.model, teaching.size, settings), teaching)
+    small, boxes = shrink(image, serving.detect(image, settings.threshold), settings.input_size)
     size = settings.training.batch_size
     batch = Batch([""] * size, np.stack([small] * size), [boxes] * size, 0)
     student = Student(load_detector(settings.model, settings.input_size), settings)
     student.measure_retention([image])
-    effects, level = Effects(0, device), torch.full((len(CONDITIONS),), 0.7)
+    effects, plans = Effects(0, device), [Plan(name, 0.7, 0.7) for name in CONDITIONS]
 
     def harden(_: object) -> np.ndarray:
-        return to_images(
-            effects.apply(to_batch([small] * len(level), device), CONDITIONS, level, level)
-        )
+        return to_images(effects.apply(to_batch([small] * len(plans), device), plans))
 
     ways = {  # each ends with a copy to the CPU, and so waits for a GPU
         "Detect a 640x480 frame": lambda _: serving.detect(image, settings.threshold),
         "Label it": lambda _: teachers.passes(image),
-        "Six images, one per effect": harden,
-        f"A training step on {size} images": lambda _: student.step(batch, {}),
+        "One image per effect": harden,
+        f"A training step on {size} images": lambda _: student.step(batch),
     }
     rows = [[name, f"{t['p50']:.1f}", t["runs"]] for name, t in race(ways, [None], 6).items()]
     print(table([device, "Median, ms", "Runs"], rows))

@@ -2,82 +2,113 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, nullcontext
-from dataclasses import replace
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
+from baselines import best_score, own_library
 from hard import harden
 from resuming import Bench
-from scoring import DATA_SETS, open_clip, score, source_path
+from scoring import DATA_SETS, Detect, open_clip, score, source_path
 
-from slap_ros.detection.offline import stored_predictor
+from slap_ros.config import Settings, build_settings
+from slap_ros.detection.offline import stored_predictor, stored_version
 from slap_ros.frames import stored_frames
 from slap_ros.messages import Feedback
-from slap_ros.models.making import engine_for, load_frozen, load_weights
+from slap_ros.models.making import engine_for, load_weights
+from slap_ros.models.store import INT8
 from slap_ros.replay.loop import Replay
 from slap_ros.replay.run import Request, run_replay
 from slap_ros.sources.source import Frame, Source
 from slap_ros.training.exam import Examinee
-from slap_ros.training.gate import Gate, Verdict
+from slap_ros.training.gate import Gate
 from slap_ros.training.student import Student
 from slap_ros.workdir import Workdir, read_json
 
-VARIANTS: dict[str, dict[str, Any]] = {
-    "default": {},
-    "no effects": {"augmentation.enabled": False},
-    "plain labels": {
-        "labeling.select": False,
-        "labeling.fuse": False,
-        "labeling.use_tracks": False,
-    },
-    "no motion context": {"motion.enabled": False},
-    "no retention": {"training.retain": False},
-    "no gate": {},
-    "box correction only": {"training.learning_rate": 0},
+NIGHT = "night-pairs/visible"
+YOLO = "yolo11n.pt"
+
+
+@dataclass(frozen=True)
+class Case:
+    """A model that learns from a data set, and what it is scored on besides that one."""
+
+    data_set: str
+    size: int
+    also: tuple[str, ...] = ("hard", "coco")
+    model: str = YOLO  # a file among the weights. Empty: the default model.
+    values: dict[str, Any] = field(default_factory=dict)
+
+    def values_in(self, bench: Bench) -> dict[str, Any]:
+        model = {"model": str(weights(bench) / self.model)} if self.model else {}
+        return model | {"input_size": self.size} | self.values | bench.values
+
+    def settings(self, bench: Bench) -> Settings:
+        return build_settings(self.values_in(bench))
+
+
+CASES = {
+    "mall at 448": Case("mall", 448, ("hard", "coco", NIGHT, "fog")),
+    "mall at 448, no effects": Case("mall", 448, ("hard",), values={"augmentation.enabled": False}),
+    "mall at 320": Case("mall", 320),
+    "campus at 224": Case("campus", 224),
+    "drone": Case("drone", 640, (), values={"classes": ["person", "bicycle", "car"]}),
+    "fog": Case("fog", 640, ("coco",)),
+    "YOLO26n on mall": Case("mall", 448, model="yolo26n.pt"),
+    "DETR on mall": Case("mall", 448, model=""),
 }
+SAFETY = CASES["mall at 320"]  # the model and size for the damaged candidates and the long stream
 NOISE = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # times each tensor's standard deviation
 SHUFFLED_STEPS = (5, 10, 20, 30, 40, 60)
 SILENCED = ("person", "car", "truck", "bicycle", "dog", "chair", "stop sign")
 
 
-def reference(bench: Bench, name: str, size: int, condition: str) -> list[float]:
-    """The pretrained model, in one plain pass."""
-    predictor = load_frozen(bench.settings.model, size, bench.settings)
-    return score(predictor, bench.data, name, condition)
+def weights(bench: Bench) -> Path:
+    return (bench.data.parent / "models").absolute()
 
 
-def learn(bench: Bench, name: str, variant: str, seed: int) -> dict[str, Any]:
-    def wave_through(_: Gate, candidate: Examinee, *__: Examinee) -> Verdict:
-        return Verdict("accepted", candidate.version, "not judged")
+def _scores(ways: list[Detect], bench: Bench, case: Case) -> dict[str, list[float]]:
+    places = {"clean": (case.data_set,), "hard": (case.data_set, "hard")}
+    names = ("clean", *case.also)
+    return {name: best_score(ways, bench, *places.get(name, (name,))) for name in names}
 
-    folder = bench.fresh(f"{name} {variant} {seed}")
-    request = Request([source_path(bench.data, name)], frames=DATA_SETS[name].learn)
+
+def frozen(bench: Bench, title: str) -> dict[str, list[float]]:
+    return _scores(own_library(CASES[title].settings(bench)), bench, CASES[title])
+
+
+def learn(bench: Bench, title: str, seed: int) -> dict[str, Any]:
+    case, folder = CASES[title], bench.fresh(f"{title} {seed}")
+    frames = DATA_SETS[case.data_set].learn
     start = time.monotonic()
-    with mock.patch.object(Gate, "judge", wave_through) if variant == "no gate" else nullcontext():
-        run_replay(request, folder, bench.values | VARIANTS[variant] | {"seed": seed})
+    request = Request([source_path(bench.data, case.data_set)], frames=frames)
+    run_replay(request, folder, case.values_in(bench) | {"seed": seed})
     seconds = time.monotonic() - start
-    predictor = stored_predictor(Workdir(folder))[1]
     metrics = read_json(folder / "metrics.json")
+    with stored_version(Workdir(folder)) as version:
+        manifest = version.manifest
     return {
         "seconds": seconds,
+        "int8": INT8 in manifest.files,
+        "score_shifts": manifest.score_shifts,
         **{key: metrics[key] for key in ("serving_version", "steps", "frames", "decisions")},
-        "clean": score(predictor, bench.data, name),
-        "hard": score(predictor, bench.data, name, "hard") if name != "fog" else None,
-        "coco": score(predictor, bench.data, "coco"),
+        **_scores([stored_predictor(Workdir(folder))[1].detect], bench, case),
     }
 
 
-def damaged(bench: Bench) -> dict[str, list[str]]:
-    """The gate's verdict on spoilt copies of a version that it has accepted."""
-    settings = bench.settings
+def damaged(bench: Bench) -> dict[str, list[Any]]:
+    """The gate's verdict on spoilt copies of a version that it has accepted. For one that it
+    promotes, also the true change in AP."""
+    settings = SAFETY.settings(bench)
     with closing(Replay(settings, Workdir(bench.fresh("damaged")))) as replay:
-        replay.play(open_clip(bench.data, "campus", slice(0, 265)), "campus")
+        replay.play(open_clip(bench.data, "mall", slice(0, 600)), "mall")
         trainer = replay.trainer
         good, gate = trainer.best, Gate(settings, trainer.held_out)
+        baseline = trainer.versions.baseline
         if good is trainer.zero:
             raise RuntimeError("No version was accepted, so there is none to damage.")
         stored = trainer.store.open(good.version)
@@ -85,8 +116,11 @@ def damaged(bench: Bench) -> dict[str, list[str]]:
 
         def judge(name: str, engine: Any, serving: Examinee) -> None:
             candidate = Examinee(good.version + 1, replace(good.predictor, engine=engine))
-            verdict = gate.judge(candidate, serving, trainer.zero)
-            verdicts[name] = [verdict.outcome, verdict.reason]
+            verdict = gate.judge(candidate, serving, baseline)
+            verdicts[name] = [verdict.outcome, verdict.reason, None]
+            if verdict.outcome == "accepted":
+                ours, theirs = (score(m.predictor.detect, bench, "mall") for m in (candidate, good))
+                verdicts[name][2] = np.subtract(ours, theirs).tolist()
 
         torch.manual_seed(0)
         for share in NOISE:
@@ -104,7 +138,7 @@ def damaged(bench: Bench) -> dict[str, list[str]]:
             if step == 1:
                 student.measure_retention(list(batch.images))
             shuffled = replace(batch, boxes=batch.boxes[1:] + batch.boxes[:1])
-            student.step(shuffled, good.predictor.corrections)
+            student.step(shuffled)
             if step in SHUFFLED_STEPS:
                 judge(
                     f"{step} steps on shuffled labels", engine_for(student.average, settings), good
@@ -116,7 +150,7 @@ def damaged(bench: Bench) -> dict[str, list[str]]:
             judge(
                 f"'{name}' silenced",
                 partial(_muted, good.predictor.engine, ids[name]),
-                trainer.zero,
+                baseline,
             )
     return verdicts
 
@@ -155,20 +189,25 @@ def long_stream(bench: Bench) -> dict[str, Any]:
         "campus again": (open_clip(bench.data, "campus", second), "campus", "clean"),
     }
     workdir, results = Workdir(bench.fresh("stream")), {}
-    with closing(Replay(bench.settings, workdir)) as replay:
+    baseline = own_library(SAFETY.settings(bench))
+    with closing(Replay(SAFETY.settings(bench), workdir)) as replay:
         for title, (source, name, condition) in stretches.items():
             before = len(stored_frames(workdir)) + replay.trainer.state.steps
             replay.play(source, title)
             serving = replay.server.current
             result: dict[str, Any] = {"version": serving.manifest.version}
             if name:
-                result["serving"] = score(serving.predictor, bench.data, name, condition)
-                result["zero"] = score(replay.trainer.zero.predictor, bench.data, name, condition)
+                result["serving"] = score(serving.predictor.detect, bench, name, condition)
+                result["zero"] = best_score(baseline, bench, name, condition)
             else:
                 result["detections"] = sum(
                     len(serving.predictor.detect(f.decode())) for f in source
                 )
                 result["learnt"] = len(stored_frames(workdir)) + replay.trainer.state.steps - before
             results[title] = result
-        results["campus again"]["coco"] = score(serving.predictor, bench.data, "coco")
+        results["coco, at the end"] = {
+            "version": serving.manifest.version,
+            "serving": score(serving.predictor.detect, bench, "coco"),
+            "zero": best_score(baseline, bench, "coco"),
+        }
     return results
