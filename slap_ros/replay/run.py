@@ -41,8 +41,8 @@ def run_replay(request: Request, folder: Path, values: dict[str, Any], resume: b
     holds_run = bool(Progress.read(workdir).positions) or any(workdir.trainer.glob("*/*.jpg"))
     if holds_run and not resume:
         raise SlapError(f"{folder} already holds a run. Add --resume, or choose another workdir.")
-    stored = stored_settings(workdir).changes() if holds_run else fixed_settings(workdir)
-    settings = build_settings(stored | values)
+    stored = stored_settings(workdir).changes() if holds_run else {}
+    settings = build_settings(fixed_settings(workdir) | stored | values)
     frames = request.frames or slice(None)
     sources = [
         open_source(p, request.topic, frames, settings.motion.topic) for p in request.sources
