@@ -61,5 +61,5 @@ class Domain:
             tops.append(max(scores))
         if not (self.is_foreign and tops):
             return usual
-        share = min(float(np.quantile(tops, 0.75)) / USUAL_TOP, 1)
+        share = float(np.quantile(tops, 0.75)) / USUAL_TOP
         return min(max(usual * share**2, LEAST_THRESHOLD), usual)

@@ -57,6 +57,7 @@ class LabelerStage:
         )
         self.committee = load_committee(settings, workdir.pseudo_labeler / "teachers", zero)
         self._streams: dict[tuple[str, str, str], _Stream] = {}
+        self._followed_from = (1 + settings.labeling.teaching(settings.model).positive_score) / 2
         self._blind_run = 0
         self.counts: Counter[str] = Counter()
 
@@ -189,9 +190,8 @@ class LabelerStage:
         if len(times) >= 3 and times[-3] < times[-2] < end:
             share = (times[-2] - times[-3]) / (end - times[-3])
             labels[-2] = mend(labels[-3], labels[-2], labels[-1], share)
-        positive_score = self._settings.labeling.teaching(self._settings.model).positive_score
         revised = []
-        for index, boxes in enumerate(follow_back(labels, (1 + positive_score) / 2)):
+        for index, boxes in enumerate(follow_back(labels, self._followed_from)):
             if boxes != (frame := frames[index]).labels.boxes:
                 revised.append(replace(frame, labels=replace(frame.labels, boxes=boxes)))
                 stream.labelled[index] = times[index], revised[-1]

@@ -46,12 +46,8 @@ class Predictor:
 
     def prepare(self, image: np.ndarray) -> np.ndarray:
         """The image at the network's size."""
-        return resize(image, self.input_shape(image.shape[1], image.shape[0]))
-
-    def input_shape(self, width: int, height: int) -> tuple[int, int]:
-        """The network's width and height for a camera's."""
-        size = fitted(width, height, self.input_size)
-        return self.stretch_to or snapped(size, self.side_multiple, self.side_offset)
+        size = snapped(self._fitted(image), self.side_multiple, self.side_offset)
+        return resize(image, self.stretch_to or size)
 
     def run(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every box that the network proposes, as fractions, with its score for every class."""
