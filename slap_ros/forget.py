@@ -27,6 +27,7 @@ def forget_frames(workdir: Workdir, between: list[str] | None) -> str:
             raise SlapError(f"--between takes the earlier time first, and {between[0]} is later.")
     before = {labels.id for labels in stored_frames(workdir).values()}
 
+    # A stage that has yet to start is told too, as it will be sent the latest frames when it does.
     waiting, asked, deadline = _stages(workdir), set(), time.monotonic() + ANSWER_SECONDS
     while waiting:
         for stage in list(waiting):
@@ -53,14 +54,13 @@ def forget_frames(workdir: Workdir, between: list[str] | None) -> str:
 
 
 def expire(workdir: Workdir, keep_days: float) -> None:
-    for stage in _stages(workdir):
+    for stage in filter(Path.exists, _stages(workdir)):
         with suppress(BusyError), _standing_in(workdir, stage, keep_days) as keeper:
             keeper.poll()
 
 
 def _stages(workdir: Workdir) -> list[Path]:
-    every = workdir.pseudo_labeler, workdir.augmenter, workdir.trainer, workdir.condition_monitor
-    return [stage for stage in every if stage.exists()]
+    return [workdir.pseudo_labeler, workdir.augmenter, workdir.trainer, workdir.condition_monitor]
 
 
 @contextmanager

@@ -146,11 +146,16 @@ def test_forget_between_takes_those_frames_from_every_store_and_no_others(learnt
     assert files_with_frames(learnt) == set(stored())
 
 
-def test_a_forgotten_frame_that_arrives_late_is_not_stored(learnt, slap, settings_with):
+@pytest.mark.parametrize("trainer_has_run", [True, False])
+def test_a_forgotten_frame_that_arrives_late_is_not_stored(
+    learnt, slap, settings_with, trainer_has_run
+):
     def frame(index, captured):
         one = labelled(index, "held_out")
         return replace(one, labels=replace(one.labels, times=Times(1.0, captured)))
 
+    if not trainer_has_run:
+        shutil.rmtree(learnt.trainer)
     before = time.time()
     slap("forget", learnt)
     trainer = TrainerStage(settings_with(), learnt)
