@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from slap_ros import SlapError
 from slap_ros.coco import category_ids
-from slap_ros.detection.records import ServingState, stored_settings
+from slap_ros.detection.records import ServingState, stored_settings, zero_manifest
 from slap_ros.frames import stored_frames
 from slap_ros.head_shoulder import with_derived
 from slap_ros.images import fitted
@@ -45,8 +45,7 @@ def stored_predictor(workdir: Workdir, number: int | None = None) -> tuple[int, 
 
 def model_classes(workdir: Workdir) -> dict[int, str]:
     """Version 0's, whose ids hold for every version. Empty in a new work folder."""
-    stores = (ModelStore(workdir.detector), ModelStore(workdir.trainer))
-    return next((store.manifest(0).classes for store in stores if 0 in store.numbers()), {})
+    return zero.classes if (zero := zero_manifest(workdir)) else {}
 
 
 def export_onnx(workdir: Workdir, number: int | None, shape: str, output: Path) -> str:

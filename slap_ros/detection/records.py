@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from slap_ros.config import Settings, build_settings
-from slap_ros.models.store import ModelStore, VersionError
+from slap_ros.models.store import Manifest, ModelStore, VersionError
 from slap_ros.workdir import Workdir, read_json, write_json
 
 
@@ -46,12 +46,17 @@ def pin_request(workdir: Workdir) -> Path:
     return workdir.inbox / "pin.json"
 
 
-def fixed_settings(workdir: Workdir) -> dict[str, Any]:
-    """What a work folder's versions were made with, and so is the default in that folder."""
+def zero_manifest(workdir: Workdir) -> Manifest | None:
+    """Version 0's. None in a new work folder."""
     for store in map(ModelStore, (workdir.detector, workdir.trainer)):
         with suppress(VersionError):
-            return {"input_size": store.manifest(0).input_size}
-    return {}
+            return store.manifest(0)
+    return None
+
+
+def fixed_settings(workdir: Workdir) -> dict[str, Any]:
+    """What a work folder's versions were made with, and so is the default in that folder."""
+    return {"input_size": zero.input_size} if (zero := zero_manifest(workdir)) else {}
 
 
 def store_settings(workdir: Workdir, settings: Settings) -> None:

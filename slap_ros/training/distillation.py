@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from slap_ros.models.protocol import Detector, Evidence, Target
+from slap_ros.training.hooks import watching
 
 FEATURE_WEIGHT = 5.0
 
@@ -25,15 +26,9 @@ def is_distilled(detector: Detector) -> bool:
 def _features_of(detector: Detector) -> Iterator[list[Tensor]]:
     """A list that gathers the outputs of the feature layers while the network runs."""
     features: list[Tensor] = []
-    hooks = [
-        layer.register_forward_hook(lambda _, __, output: features.append(output))
-        for layer in getattr(detector, "feature_layers", ())
-    ]
-    try:
+    layers = getattr(detector, "feature_layers", ())
+    with watching(layers, lambda _, __, output: features.append(output)):
         yield features
-    finally:
-        for hook in hooks:
-            hook.remove()
 
 
 def distilled_losses(

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from slap_ros.models.protocol import Detector, Evidence, Target
+from slap_ros.training.hooks import watching
 
 SIDE = 160  # pixels of an image
 AT_ONCE = 8  # images, which meet the statistics together
@@ -61,16 +62,9 @@ class Rehearsal:
 
     def _loss(self, images: Tensor, targets: list[Target]) -> Tensor:
         errors: list[Tensor] = []
-        hooks = [
-            norm.register_forward_pre_hook(lambda one, x: errors.append(_mismatch(one, x[0])))
-            for norm in _norms(self._pretrained)
-        ]
-        try:
-            every = frozenset(self._pretrained.classes)
+        norms, every = _norms(self._pretrained), frozenset(self._pretrained.classes)
+        with watching(norms, lambda norm, inputs, _: errors.append(_mismatch(norm, inputs))):
             losses = self._pretrained.losses(images, targets, Evidence(every, every))
-        finally:
-            for hook in hooks:
-                hook.remove()
         return torch.stack(errors).mean() + DETECTION_WEIGHT * losses.mean()
 
     def _noise(self, shape: tuple[int, ...]) -> Tensor:

@@ -7,10 +7,11 @@ own frames stand in for "all pictures". Biases and norms act on every input alik
 """
 
 from collections.abc import Iterable
-from functools import partial
 
 import torch
 from torch import Tensor, nn
+
+from slap_ros.training.hooks import watching
 
 RANK = 128  # directions that are damped, per layer
 
@@ -30,23 +31,16 @@ class Retention:
     def __init__(self, network: nn.Module, batches: Iterable[Tensor]) -> None:
         moments: dict[Tensor, Tensor] = {}
 
-        def measure(weight: Tensor, _: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-            rows = _rows(inputs[0]) if weight.dim() == 4 else inputs[0]
+        def measure(layer: nn.Module, inputs: Tensor, _: Tensor) -> None:
+            weight = layer.get_parameter("weight")
+            rows = _rows(inputs) if weight.dim() == 4 else inputs
             if rows.shape[-1] == weight.shape[1] > 1:  # not so in a grouped convolution
                 rows = rows.reshape(-1, weight.shape[1])
                 moments[weight] = moments.get(weight, 0) + rows.T @ rows / len(rows)
 
-        hooks = [
-            layer.register_forward_pre_hook(partial(measure, layer.weight))
-            for layer in dense_layers(network)
-        ]
-        try:
-            with torch.no_grad():
-                for batch in batches:
-                    network(batch)
-        finally:
-            for hook in hooks:
-                hook.remove()
+        with torch.no_grad(), watching(dense_layers(network), measure):
+            for batch in batches:
+                network(batch)
         self._dampers = {weight: _damper(moment) for weight, moment in moments.items()}
 
     def damp(self, weight: Tensor, change: Tensor) -> None:
