@@ -9,7 +9,7 @@ from slap_ros import SlapError
 
 _PREFIXES = ("hf", "torchvision", "ultralytics", "lean", "python")
 DEFAULT_MODEL = "hf:facebook/detr-resnet-50"
-HUB_FILES = ["config.json", "preprocessor_config.json", "model.safetensors"]
+HUB_CONFIGS = ["config.json", "preprocessor_config.json"]
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,11 @@ def family_of(spec: str) -> Family:
     return FAMILIES.get(full_spec(spec).partition(":")[0], Family())
 
 
+def may_be_distilled(spec: str) -> bool:
+    """Whether its adapter can have `feature_layers`, which only the trainer knows for certain."""
+    return full_spec(spec).partition(":")[0] in ("ultralytics", "python")
+
+
 def family_defaults(model: str, student: str) -> dict[str, Any]:
     return family_of(model).as_model | family_of(student or model).as_student
 
@@ -112,8 +117,8 @@ def native_size(spec: str) -> int | None:
         return None
     from slap_ros.hub import model_folder
 
-    folder = model_folder(name, HUB_FILES)
-    config, processor = (_read(folder / file) for file in HUB_FILES[:2])
+    folder = model_folder(name, HUB_CONFIGS)
+    config, processor = (_read(folder / file) for file in HUB_CONFIGS)
     size = processor.get("size")
     if isinstance(size, dict) and "height" in size:
         return int(max(size["height"], size["width"]))

@@ -11,6 +11,7 @@ from slap_ros.augmentation.plan import draw_plan, effect_shares
 from slap_ros.augmentation.rounds import Rounds
 from slap_ros.boxes import positives
 from slap_ros.config import Settings
+from slap_ros.families import may_be_distilled
 from slap_ros.forgetting import Keeper
 from slap_ros.images import fitted
 from slap_ros.messages import Batch, Feedback, LabelledFrame
@@ -127,7 +128,7 @@ class AugmenterStage:
             [placement.boxes for placement in placements],
             remaining,
             [one.origin for one in drawn if one.origin],
-            easy=to_images(easy),
+            easy=to_images(easy) if may_be_distilled(self._settings.student_spec) else None,
             views=[one.view for one in drawn],
         )
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torchvision.ops import box_convert
 
 from slap_ros import SlapError
-from slap_ros.families import HUB_FILES
+from slap_ros.families import HUB_CONFIGS
 from slap_ros.hub import model_folder
 from slap_ros.images import fitted, snapped
 from slap_ros.models.protocol import Evidence, Target
@@ -74,7 +74,7 @@ class HubDetector:
     def __init__(self, name: str, size: int) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        folder = model_folder(name, HUB_FILES)
+        folder = model_folder(name, [*HUB_CONFIGS, "model.safetensors"])
         try:
             config = transformers.AutoConfig.from_pretrained(folder)
             if type(config) not in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
