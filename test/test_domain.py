@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+import toy
 from hypothesis import given
 from hypothesis import strategies as st
 
 from slap_ros.boxes import Box, positives
-from slap_ros.families import Teaching
+from slap_ros.families import TeacherPass, Teaching
 from slap_ros.labeling.box_voter import BoxVoter
 from slap_ros.labeling.committee import Committee
 from slap_ros.labeling.domain import LEAST_THRESHOLD, Domain
@@ -59,6 +60,27 @@ def test_a_threshold_falls_with_the_teachers_scores_only_in_a_foreign_scene_and_
     assert threshold(known, 0.3) == threshold(foreign, 0.9) == 0.45
     assert LEAST_THRESHOLD < threshold(foreign, 0.4) < threshold(foreign, 0.6) < 0.45
     assert threshold(foreign, 0.02) == LEAST_THRESHOLD
+
+
+def test_a_long_stretch_without_the_class_does_not_drag_its_threshold_down():
+    domain = domain_after({"inverted": 0.6})
+    with_people = [domain.threshold("model", "person", [0.5], 0.45) for _ in range(30)]
+    without = [domain.threshold("model", "person", [0.08], 0.45) for _ in range(150)]
+    assert without[-1] == with_people[-1] > 0.08
+
+
+def test_a_faint_box_of_an_odd_size_is_no_label_but_a_sure_one_is():
+    def labels(side, score):
+        boxes = np.float32([[0, 0, side, side]])
+        engine = lambda image: (boxes, np.float32([[score]]))  # noqa: E731
+        predictor = Predictor(engine, {0: "person"}, frozenset({"person"}), 100)
+        teaching = Teaching(100, (TeacherPass(1.0),), 0.45, 0.15)
+        voter = BoxVoter("model", predictor, teaching, frozenset({"person"}))
+        return [box.ignore for box in Committee([voter]).label(Scene(image, domain=domain))]
+
+    image, domain = toy.scene(0)[0], domain_after({"inverted": 0.6})
+    assert [labels(side, 0.2) for side in np.linspace(0.1, 0.15, 25)] == [[False]] * 25
+    assert (labels(0.6, 0.2), labels(0.6, 0.5), labels(0.18, 0.2)) == ([True], [False], [False])
 
 
 def dark_square(image):

@@ -1,6 +1,6 @@
 """What a voter is, and the count of a committee's ballots."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -21,10 +21,10 @@ class Ballot:
     sees: Callable[[Box], bool]  # where it does not, its silence is an abstention
     exact: bool = False  # its corners are good enough to train on
     heads: Mapping[Box, Box] = field(default_factory=dict)  # the head-shoulder box of a person's
-    lowered: Mapping[str, float] = field(default_factory=dict)  # in place of `sure_from`, by class
+    also_sure: Set[Box] = frozenset()  # by a threshold that has been lowered for the scene
 
     def is_sure(self, box: Box) -> bool:
-        return box.score >= self.lowered.get(box.name, self.sure_from)
+        return box.score >= self.sure_from or box in self.also_sure
 
 
 class Voter(Protocol):

@@ -40,15 +40,16 @@ class BoxVoter:
             scene.image, domain.view, FAINT_IF_FOREIGN if domain.is_foreign else FAINT
         )
         fused = fuse(passes, [one.weight for one in self.teaching.passes])
-        lowered = {
-            name: domain.threshold(
-                self.name, name, [b.score for b in fused if b.name == name], usual
-            )
-            for name in self.adaptive
-        }
+        least_scores = dict.fromkeys({box.name for box in fused}, usual)
+        also_sure: set[Box] = set()
+        for name in self.adaptive & least_scores.keys():
+            own = [box for box in fused if box.name == name]
+            least_scores[name] = domain.threshold(self.name, name, [b.score for b in own], usual)
+            labels = [box for box in own if box.score >= least_scores[name]]
+            also_sure |= {*labels} - {*domain.odd_sized(self.name, name, labels)}
         ignored_share = self.teaching.ignore_score / usual
-        boxes = [box for box in fused if box.score >= lowered.get(box.name, usual) * ignored_share]
-        return Ballot(self.name, boxes, usual, sees, exact=True, lowered=lowered)
+        boxes = [box for box in fused if box.score >= least_scores[box.name] * ignored_share]
+        return Ballot(self.name, boxes, usual, sees, exact=True, also_sure=also_sure)
 
     def passes(self, image: np.ndarray, view: str = PLAIN, least: float = FAINT) -> list[list[Box]]:
         return [

@@ -1,14 +1,17 @@
-"""How a frozen teacher is adapted to one camera's scene, without labels: its view and thresholds.
+"""How a frozen teacher is adapted to one camera's scene, without labels: its view, its thresholds,
+and the sizes that objects have there.
 
-Both follow from the frozen teachers' own scores. The student has no say, so its mistakes cannot
+All follow from the frozen teachers' own boxes. The student has no say, so its mistakes cannot
 become labels and feed on themselves.
 """
 
 import logging
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.stats import median_abs_deviation
 
 from slap_ros.boxes import Box
 from slap_ros.teacher_views import PLAIN, QUARTER_TURNS, VIEWS
@@ -23,8 +26,15 @@ FOREIGN = 1.5  # and from which the teacher's scores are taken to be too low in 
 # A camera on its side gains several times. A small gain comes from lying things seen as people.
 TURN_DISCOUNT = 0.5
 USUAL_TOP = 0.8  # a class's best score in a frame, in a scene that the teacher knows
-LEAST_THRESHOLD = 0.05
+# Of the frames' best scores. It is high, so that a stretch without the class, where every box is
+# false, does not drag the threshold down.
+TOP_QUANTILE = 0.9
+STEEPNESS = 2.5  # the threshold falls with this power of the best scores
+LEAST_THRESHOLD = 0.03
 REMEMBERED = 256  # frames with a class, for its top score
+REMEMBERED_SIZES, ENOUGH_SIZES = 1024, 20  # boxes of a class
+ODD_SIZE = 3.0  # standard deviations from the median size
+LEAST_DEVIATION = 0.25  # of the logarithm of the size
 
 
 class Domain:
@@ -35,6 +45,9 @@ class Domain:
         self._evidence = dict.fromkeys(VIEWS, 0.0)
         self._tops: dict[tuple[str, str], deque[float]] = defaultdict(
             lambda: deque(maxlen=REMEMBERED)
+        )
+        self._sizes: dict[tuple[str, str], deque[float]] = defaultdict(
+            lambda: deque(maxlen=REMEMBERED_SIZES)
         )
 
     def choose_view(self, detect: Callable[[str], list[Box]], views: Sequence[str] = VIEWS) -> None:
@@ -53,6 +66,7 @@ class Domain:
             log.info("The teachers see most when the picture is %s.", view or "left as it is")
             self.view = view
             self._tops.clear()
+            self._sizes.clear()
 
     def threshold(self, voter: str, name: str, scores: Sequence[float], usual: float) -> float:
         """The score from which a voter's box of a class is a label, given this frame's scores."""
@@ -61,5 +75,18 @@ class Domain:
             tops.append(max(scores))
         if not (self.is_foreign and tops):
             return usual
-        share = float(np.quantile(tops, 0.75)) / USUAL_TOP
-        return min(max(usual * share**2, LEAST_THRESHOLD), usual)
+        share = float(np.quantile(tops, TOP_QUANTILE)) / USUAL_TOP
+        return min(max(usual * float(share**STEEPNESS), LEAST_THRESHOLD), usual)
+
+    def odd_sized(self, voter: str, name: str, labels: Sequence[Box]) -> list[Box]:
+        """Those of a frame's labels of one class whose size is an outlier in this scene.
+
+        A low threshold lets in boxes of the wrong class, such as a car seen as a person from above.
+        """
+        sizes, known = [math.log(box.area) / 2 for box in labels], self._sizes[voter, name]
+        known.extend(sizes)
+        if len(known) < ENOUGH_SIZES:
+            return []
+        usual, deviation = np.median(known), median_abs_deviation(known, scale="normal")
+        reach = ODD_SIZE * max(float(deviation), LEAST_DEVIATION)
+        return [box for box, size in zip(labels, sizes, strict=True) if abs(size - usual) > reach]
