@@ -123,7 +123,7 @@ gate:
   min_gain: 1.0
   # Confidence that the gain is not noise.
   confidence: 0.95
-  # Shift a candidate's scores for protected classes to suit `threshold`.
+  # Shift a candidate's scores for protected and faintly labelled classes.
   shift_scores: true
   # A labelled folder on which no candidate may get worse.
   guard_data: ''

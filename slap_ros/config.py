@@ -139,7 +139,7 @@ class Gate(Section):
     min_gain: float = setting(1.0, "Least gain in agreement, in points of 100.", 0, 100)
     confidence: float = setting(0.95, "Confidence that the gain is not noise.", 0.8, 0.9999)
     shift_scores: bool = setting(
-        True, "Shift a candidate's scores for protected classes to suit `threshold`."
+        True, "Shift a candidate's scores for protected and faintly labelled classes."
     )
     guard_data: str = setting("", "A labelled folder on which no candidate may get worse.")
     max_frames: int = setting(200, "Most held-out frames on disk.", 4, 10_000)

@@ -161,6 +161,24 @@ def test_a_less_confident_candidate_is_shifted_to_the_threshold(gate_with, model
     assert gate.score_shifts(Examinee(1, models[1]), [rival]) == {}
 
 
+@pytest.mark.parametrize(("label_score", "is_shifted"), [(0.9, False), (0.1, True)])
+def test_a_class_that_the_teachers_barely_see_is_shifted_until_it_is_published(
+    gate_with, models, label_score, is_shifted
+):
+    gate, shy = gate_with(indices=()), changed(models[1], lambda b, s: (b, s * 0.45))
+    frames = [labelled(index, "held_out") for index in range(200, 300, 4)]
+    for frame in frames:
+        boxes = [replace(box, score=label_score) for box in frame.labels.boxes]
+        gate._held_out.add(replace(frame, labels=replace(frame.labels, boxes=boxes)))
+    blind = changed(models[1], lambda b, s: (b, s * 0.01))
+    shifted = shy.shifted(gate.score_shifts(shy, [blind])).predictor
+    found = [box.name for i in range(400, 420) for box in shifted.detect(toy.scene(i)[0], 0.5)]
+    present = [box.name for i in range(400, 420) for box in toy.scene(i)[1]]
+    for name in ("person", "pallet"):
+        expected = present.count(name) * is_shifted
+        assert found.count(name) == pytest.approx(expected, rel=0.2)
+
+
 def test_only_protected_classes_have_their_false_alarms_counted(gate_with, models):
     zero = Examinee(0, models[0])
     gate = gate_with({"protected_classes": ["Pallet"]})

@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
+from slap_ros.boxes import positives
 from slap_ros.config import Settings
 from slap_ros.frames import FrameStore
-from slap_ros.sources.labelled import Example
+from slap_ros.sources.labelled import Example, respell
 from slap_ros.spread import spread
 from slap_ros.training import vetoes
 from slap_ros.training.agreement import Marks, agreement, average_precision, steady_agreement
 from slap_ros.training.exam import Examinee, Question, ask, latest_blocks, own_condition
-from slap_ros.training.operating_point import fit_shift
+from slap_ros.training.operating_point import break_even_shift, faintly_labelled, fit_shift
 from slap_ros.training.paired import compare
 
 GUARD_IMAGES = 100
@@ -119,11 +120,18 @@ class Gate:
         return _scores(model, self._questions(degraded=True), steady_agreement)
 
     def score_shifts(self, candidate: Examinee, rivals: list[Examinee]) -> dict[str, float]:
-        """What the candidate needs to match its rivals at the threshold, where it needs any."""
-        names = vetoes.protected_names(candidate, self._settings)
-        clean = self._questions(degraded=False) if names and self._limits.shift_scores else []
+        """For the classes that need one: to make up for faint labels, and to match the rivals on
+        protected classes at the threshold."""
+        if not self._limits.shift_scores:
+            return {}
+        clean = self._questions(degraded=False)
         ours, *theirs = (model.marks(clean) for model in (candidate, *rivals))
-        shifts = {name: fit_shift(ours, theirs, name, self._settings.threshold) for name in names}
+        labels = [box for one in self._held_out.labels.values() for box in positives(one.boxes)]
+        faint = faintly_labelled(respell(labels, candidate.predictor.wanted))
+        shifts = {name: break_even_shift(ours, name) for name in faint}
+        for name in vetoes.protected_names(candidate, self._settings):
+            wanted = shifts.get(name, 0)
+            shifts[name] = fit_shift(ours, theirs, name, self._settings.threshold, wanted)
         return {name: shift for name, shift in shifts.items() if shift}
 
     def recheck(self, serving: Examinee, zero: Examinee) -> Verdict | None:
