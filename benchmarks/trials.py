@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from baselines import best_score, own_library
@@ -15,6 +16,7 @@ from hard import harden
 from resuming import Bench
 from scoring import DATA_SETS, Detect, open_clip, score, source_path
 
+from slap_ros.boxes import positives
 from slap_ros.config import Settings, build_settings
 from slap_ros.detection.offline import stored_predictor, stored_version
 from slap_ros.frames import stored_frames
@@ -65,6 +67,7 @@ SAFETY = CASES["mall at 320"]  # the model and size for the damaged candidates a
 NOISE = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # times each tensor's standard deviation
 SHUFFLED_STEPS = (5, 10, 20, 30, 40, 60)
 SILENCED = ("person", "car", "truck", "bicycle", "dog", "chair", "stop sign")
+SOFTENED = (0.6, 0.8, 1.0)  # pixels of blur, which harms clean frames more than degraded ones
 
 
 def weights(bench: Bench) -> Path:
@@ -146,18 +149,33 @@ def damaged(bench: Bench) -> dict[str, list[Any]]:
 
         # Against version 0 alone, which these beat in everything else.
         ids = {name: number for number, name in good.predictor.classes.items()}
+        engine = good.predictor.engine
         for name in SILENCED:
-            judge(
-                f"'{name}' silenced",
-                partial(_muted, good.predictor.engine, ids[name]),
-                baseline,
-            )
+            judge(f"'{name}' silenced", partial(_rescored, engine, ids[name], 1e-4), baseline)
+
+        # Beyond those twenty, faults of the kinds that the other vetoes are for.
+        judge(
+            "also: 'person' far too sure", partial(_rescored, engine, ids["person"], 50), baseline
+        )
+        labels = (box for one in trainer.held_out.labels.values() for box in positives(one.boxes))
+        for name in sorted({box.name for box in labels} - {"person"}):
+            judge(f"also: '{name}' faint", partial(_rescored, engine, ids[name], 0.02), baseline)
+        for sigma in SOFTENED:
+            judge(f"also: input blurred by {sigma} px", partial(_softened, engine, sigma), baseline)
     return verdicts
 
 
-def _muted(engine: Any, column: int, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _rescored(
+    engine: Any, column: int, factor: float, image: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """With the odds of one class multiplied."""
     boxes, scores = engine(image)
-    return boxes, scores * np.where(np.arange(scores.shape[1]) == column, 1e-4, 1)
+    odds = np.where(np.arange(scores.shape[1]) == column, factor, 1)
+    return boxes, scores * odds / (1 + scores * (odds - 1))
+
+
+def _softened(engine: Any, sigma: float, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return engine(cv2.GaussianBlur(image, (0, 0), sigma))
 
 
 class _Changed(Source):
