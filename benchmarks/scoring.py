@@ -10,7 +10,7 @@ from resuming import Bench
 
 from slap_ros import coco
 from slap_ros.boxes import Box, positives
-from slap_ros.sources.labelled import Coco
+from slap_ros.sources.coco_labels import Coco
 from slap_ros.sources.opening import open_source
 from slap_ros.sources.source import Source
 from slap_ros.workdir import write_atomically

@@ -74,6 +74,8 @@ class Workdir:
         self.held_out_frames = self.trainer / "held_out"
         self.calibration_frames = self.trainer / "calibration"
         self.report = self.root / "report.html"
+        self.metrics = self.root / "metrics.json"
+        self.progress = self.root / "replay.json"
         self.inbox = self.root / "inbox"
         self.answers = self.inbox / "answers"
         found = read_json(self.root / MARKER, {"format": FORMAT})["format"]
@@ -99,11 +101,12 @@ class Workdir:
         A command may be standing in for the stage, so it is waited for, for `patience` seconds.
         """
         try:
+            self._refuse_foreign()
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder.mkdir(mode=0o700, exist_ok=True)
             if not (self.exists and self._is_current):
                 write_json(self.root / MARKER, {"format": FORMAT})
                 self._is_current = True
+            folder.mkdir(mode=0o700, exist_ok=True)
             lock = filelock.FileLock(folder / ".lock", timeout=patience, thread_local=False)
             lock.acquire()
         except filelock.Timeout as error:
@@ -116,3 +119,15 @@ class Workdir:
         for draft in (*folder.rglob(".*.tmp"), *report):
             draft.unlink()
         return lock
+
+    def _refuse_foreign(self) -> None:
+        """A folder may hold the user's own files, but none that we would write over."""
+        ours = [self.report, self.metrics, self.progress, self.detector, self.trainer]
+        ours += [self.pseudo_labeler, self.augmenter, self.condition_monitor]
+        # The marker is written before any of these, and so it is looked for after them.
+        taken = [path.name for path in ours if path.exists()]
+        if taken and not self.exists:
+            raise SlapError(
+                f"{self.root} is not a work folder, and its {taken[0]} would be overwritten. "
+                "Choose a new folder."
+            )

@@ -108,9 +108,10 @@ def test_a_folder_that_holds_a_run_needs_resume(replay, learnt, clip, capsys):
 
 
 def test_frames_that_an_earlier_call_learnt_are_not_scored_as_unseen(
-    replay, learnt, clip, labels_file
+    replay, learnt, clip, labels_file, tmp_path
 ):
-    assert replay(learnt, clip, "--resume", "--frames", "100:105", "--labels", labels_file) == 0
+    (link := tmp_path / "link").symlink_to(clip)
+    assert replay(learnt, link, "--resume", "--frames", "100:105", "--labels", labels_file) == 0
     assert metrics(learnt)["true_ap"]["frames"] == 25
 
 

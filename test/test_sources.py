@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 from types import SimpleNamespace
@@ -15,7 +14,6 @@ from slap_ros import SlapError
 from slap_ros.boxes import class_iou
 from slap_ros.detection.offline import stored_predictor
 from slap_ros.sources.decode import DecodeError, decode_message
-from slap_ros.sources.labelled import read_labelled
 from slap_ros.sources.opening import open_source
 
 RGB = toy.scene(0)[0]
@@ -133,17 +131,6 @@ def split_bag(path, indices, metadata):
     return path
 
 
-def video(path, indices):
-    path = path.with_suffix(".avi")
-    writer = cv2.VideoWriter(
-        str(path), cv2.VideoWriter.fourcc(*"FFV1"), 10, (toy.WIDTH, toy.HEIGHT)
-    )
-    for index in indices:
-        writer.write(toy.scene(index)[0][..., ::-1].copy())
-    writer.release()
-    return path
-
-
 RECORDINGS = {
     "mcap": ros2_bag,
     "db3": lambda *where: ros2_bag(*where, "SQLITE3"),
@@ -154,7 +141,7 @@ RECORDINGS = {
     "split": lambda *where: split_bag(*where, metadata=True),
     "split, no metadata": lambda *where: split_bag(*where, metadata=False),
     "ros1": ros1_bag,
-    "video": video,
+    "video": toy.write_video,
     "folder": toy.write_frames,
 }
 
@@ -218,30 +205,24 @@ def test_a_source_that_cannot_be_read_is_named(tmp_path, name):
         open_source(tmp_path / name)
 
 
-@pytest.fixture
-def labelled(tmp_path):
-    toy.write_frames(tmp_path / "images" / "train", range(2))
-    (tmp_path / "labels" / "train").mkdir(parents=True)
-    return tmp_path
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["a1.png", "A2.png", "a10.png", "B1.PNG"],
+        ["9.5.png", "10.png", "10.05.png", "10.25.png", "10.5.png"],
+    ],
+)
+def test_images_play_in_the_order_of_their_names(tmp_path, names):
+    for name in names:
+        (tmp_path / name).touch()
+    assert [file.name for file in open_source(tmp_path).files] == names
 
 
-def test_coco_and_yolo_folders_give_the_same_boxes(labelled):
-    data = {
-        "images": [{"id": 7, "file_name": "train\\0.png"}, {"id": 8, "file_name": "1.png"}],
-        "annotations": [{"image_id": 7, "category_id": 3, "bbox": [48, 36, 96, 72]}],
-        "categories": [{"id": 3, "name": "cone"}],
-    }
-    (labelled / "labels.json").write_text(json.dumps(data), encoding="utf-8-sig")
-    from_coco = [example.load()[1] for example in read_labelled(labelled)]
-    (labelled / "data.yaml").write_text("names: {0: person, 1: cone}")
-    (labelled / "labels/train/0.txt").write_bytes(b"\xef\xbb\xbf1\t.5 .5  .5 .5\r\n\r\n")
-    assert [example.load()[1] for example in read_labelled(labelled)] == from_coco
-    assert [[box.xyxy for box in boxes] for boxes in from_coco] == [[(48, 36, 144, 108)], []]
-
-
-@pytest.mark.parametrize("line", ["0 48 36 96 72", "0 0,5 0,5 0,5 0,5", "4 .5 .5 .5 .5", "0 .5"])
-def test_a_bad_yolo_line_is_named(labelled, line):
-    (labelled / "classes.txt").write_text("person\n")
-    (labelled / "labels/train/1.txt").write_text(f"0 .5 .5 .5 .5\n{line}\n")
-    with pytest.raises(SlapError, match=r"1\.txt, line 2"):
-        read_labelled(labelled)
+@pytest.mark.parametrize("kind", ["mcap", "video", "folder"])
+def test_a_recording_is_known_by_any_path_to_it(tmp_path, kind):
+    path, other = (RECORDINGS[kind](tmp_path / name, range(2)) for name in ("clip", "other"))
+    link = tmp_path / f"link{path.suffix}"
+    link.symlink_to(path)
+    ways = [link, tmp_path / ".." / tmp_path.name / path.name, *path.glob("*.mcap")]
+    assert all(open_source(way).is_known_as(open_source(path).identity) for way in ways)
+    assert not open_source(other).is_known_as(open_source(path).identity)

@@ -140,6 +140,15 @@ def scene(index, fixed=None, **world):
     return image, boxes
 
 
+def write_video(path, indices):
+    path = path.with_suffix(".avi")
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), 10, (WIDTH, HEIGHT))
+    for index in indices:
+        writer.write(scene(index)[0][..., ::-1].copy())
+    writer.release()
+    return path
+
+
 def write_frames(folder, indices, **world):
     folder.mkdir(parents=True, exist_ok=True)
     for index in indices:

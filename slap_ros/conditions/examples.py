@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 
 from slap_ros import SlapError
 from slap_ros.sources.decode import DecodeError, read_image
-from slap_ros.sources.files import in_order, is_image
+from slap_ros.sources.listing import in_order, is_image
 from slap_ros.workdir import write_atomically
 
 log = logging.getLogger(__name__)

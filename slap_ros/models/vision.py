@@ -15,7 +15,7 @@ from slap_ros.hub import weights_file
 from slap_ros.models.protocol import Evidence, Target
 from slap_ros.models.tensors import fuse_frozen_norms
 from slap_ros.models.vision_networks import OneStage, TwoStage
-from slap_ros.sources.labelled import read_lines
+from slap_ros.sources.listing import read_lines
 
 _NO_CLASS = ("__background__", "N/A")
 

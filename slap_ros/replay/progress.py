@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 
 from slap_ros.sources.source import Source
@@ -18,18 +19,24 @@ class Progress:
 
     @classmethod
     def read(cls, workdir: Workdir) -> "Progress":
-        return cls(**read_json(workdir.root / "replay.json", {}))
+        return cls(**read_json(workdir.progress, {}))
 
     def played(self, source: Source) -> list[range]:
         """The frames of a source that earlier calls have learnt from, 0-based."""
-        places = (
-            (re.fullmatch(r"(.*) from (\d+), play \d+", key), end)
-            for key, end in self.positions.items()
-        )
-        return [range(int(m[2]), end) for m, end in places if m and m[1] == source.identity]
+        return [frames for _, frames in self._plays(source)]
+
+    def name_for(self, source: Source) -> str:
+        """Its identity as it was first played, which may have been by another path."""
+        return next((identity for identity, _ in self._plays(source)), source.identity)
+
+    def _plays(self, source: Source) -> Iterator[tuple[str, range]]:
+        for key, end in self.positions.items():
+            parts = re.fullmatch(r"(.*) from (\d+), play \d+", key)
+            if parts and source.is_known_as(parts[1]):
+                yield parts[1], range(int(parts[2]), end)
 
     def write(self, workdir: Workdir, counts_since_read: Counter[str]) -> None:
         if len(self.losses) > CURVE_POINTS:
             del self.losses[1::2]
         counts = Counter(self.counts) + counts_since_read
-        write_json(workdir.root / "replay.json", asdict(self) | {"counts": counts})
+        write_json(workdir.progress, asdict(self) | {"counts": counts})

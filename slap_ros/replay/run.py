@@ -51,7 +51,7 @@ def run_replay(request: Request, folder: Path, values: dict[str, Any], resume: b
     truth, earlier = None, Progress.read(workdir)
 
     def learnt(source: Source | None) -> list[range]:
-        now = [one.wanted for one in sources if source and one.identity == source.identity]
+        now = [one.wanted for one in sources if source and source.is_known_as(one.identity)]
         return now + (earlier.played(source) if source else [])
 
     if request.labels:
@@ -66,7 +66,7 @@ def run_replay(request: Request, folder: Path, values: dict[str, Any], resume: b
         batches = _play_all(replay, workdir, sources)
         shown = report_frames(replay, unseen, learnt(unseen))
         metrics = gather_metrics(replay, workdir, shown, truth)
-        write_json(workdir.root / "metrics.json", metrics)
+        write_json(workdir.metrics, metrics)
         models = replay.trainer.zero.predictor, replay.server.current.predictor
         write_report(workdir, settings, metrics, models, shown, batches)
     return f"{metrics['summary']}\nReport: {workdir.report}"
@@ -94,7 +94,7 @@ def _play_all(replay: Replay, workdir: Workdir, sources: list[Source]) -> list[B
     replay.on_frame, replay.on_step, replay.on_erasure = on_frame, on_step, batches.clear
     try:
         for source in sources:
-            name = f"{source.identity} from {source.wanted.start}"
+            name = f"{progress.name_for(source)} from {source.wanted.start}"
             repeats[name] += 1
             key = f"{name}, play {repeats[name]}"
             after = progress.positions.setdefault(key, 0)

@@ -1,8 +1,9 @@
 """Scoring a replay on labels that the user has given. They play no part in learning."""
 
 import hashlib
+import re
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from tqdm import tqdm
@@ -10,7 +11,9 @@ from tqdm import tqdm
 from slap_ros import SlapError, coco
 from slap_ros.boxes import Box, positives
 from slap_ros.models.predictor import Predictor
-from slap_ros.sources.labelled import Coco
+from slap_ros.sources.coco_labels import Coco, CocoImage, ImageFinder
+from slap_ros.sources.decode import image_size
+from slap_ros.sources.files import Stills
 from slap_ros.sources.source import Source
 
 
@@ -21,20 +24,26 @@ def unlearnt(learnt: list[range], positions: list[int]) -> list[int]:
 @dataclass(frozen=True)
 class Truth:
     source: Source
-    boxes: dict[int, list[Box]]  # by position
+    boxes: dict[int, list[Box]]  # by position, in the frame's own pixels
     includes_learnt: bool
 
     @classmethod
     def read(cls, path: Path, source: Source, learnt: list[range]) -> "Truth":
         """The labelled frames that were not learnt from; all of them, if there are no such."""
-        boxes = Coco.read(path).boxes()
-        if outside := [number for number in boxes if not 1 <= number <= source.total]:
+        labels = Coco.read(path)
+        images = dict(zip(_positions(labels.images, source, path), labels.images, strict=True))
+        if len(images) < len(labels.images):
+            raise SlapError(f"{path} labels a frame of {source.path} twice.")
+        if outside := [number for number in images if not 1 <= number <= source.total]:
             raise SlapError(
-                f"{path} has an image with id {outside[0]}, but an id is a frame's position, "
-                f"and {source.path} has frames 1 to {source.total}."
+                f"{path} has an image with id {images[outside[0]].id}, but an id is a frame's "
+                f"position, and {source.path} has frames 1 to {source.total}."
             )
-        unseen = unlearnt(learnt, list(boxes))
-        chosen = {position: boxes[position] for position in unseen or boxes}
+        unseen, by_id = unlearnt(learnt, list(images)), labels.boxes()
+        chosen = {}
+        for position, size in _sizes(source, unseen or list(images)).items():
+            scale = images[position].scale_to(*size, path)
+            chosen[position] = [box.moved(*scale) for box in by_id[images[position].id]]
         if not any(map(positives, chosen.values())):
             raise SlapError(f"{path} has no boxes on the frames to be scored.")
         return cls(source, chosen, includes_learnt=not unseen)
@@ -51,3 +60,33 @@ class Truth:
             "fingerprint": hashlib.sha256(repr(self.boxes).encode()).hexdigest()[:16],
             "models": {n: coco.summarise(coco.evaluate(self.boxes, b)) for n, b in found.items()},
         }
+
+
+def _positions(images: list[CocoImage], source: Source, path: Path) -> list[int]:
+    """The frame that each image is."""
+    if isinstance(source, Stills) and any(image.file_name for image in images):
+        finder, places = ImageFinder(source.files), {f: n for n, f in enumerate(source.files, 1)}
+        return [places[finder.find(image.file_name, path)] for image in images]
+
+    # Tools that cut a recording into files number the frames in their names, from 0 or from 1.
+    ids, stems = [one.id for one in images], [PureWindowsPath(one.file_name).stem for one in images]
+    numbers = [int(end[1]) for stem in stems if (end := re.search(r"(\d+)$", stem))]
+    if len({*numbers}) < len(images) or max(numbers, default=0) > source.total:
+        return ids
+    if 0 in numbers:
+        return [number + 1 for number in numbers]
+    if ids not in (numbers, [number + 1 for number in numbers]):
+        raise SlapError(
+            f"In {path}, the numbers in the file names are not the ids, and may count frames from "
+            f"0 or from 1. Make each image's id its position in {source.path}, from 1."
+        )
+    return ids
+
+
+def _sizes(source: Source, positions: list[int]) -> dict[int, tuple[int, int]]:
+    """The width and height of each. A recording's frames are all of one size."""
+    if isinstance(source, Stills):
+        return {position: image_size(source.files[position - 1]) for position in positions}
+    sizes = (image.shape[1::-1] for frame in source if (image := frame.image()) is not None)
+    width, height = next(sizes, (0, 0))
+    return dict.fromkeys(positions, (width, height))

@@ -17,9 +17,9 @@ from rosbags.typesys import Stores, get_typestore
 from slap_ros import SlapError
 from slap_ros.sources.decode import IMAGE_TYPES, DecodeError, decode_message
 from slap_ros.sources.fields import MOTION_TYPES, seconds, turning
-from slap_ros.sources.files import in_order
+from slap_ros.sources.listing import in_order
 from slap_ros.sources.salvage import Salvaged
-from slap_ros.sources.source import Frame, Source
+from slap_ros.sources.source import Frame, Source, is_same_file
 
 log = logging.getLogger(__name__)
 _DAMAGE = (AnyReaderError, rosbag1.ReaderError, rosbag2.ReaderError, apsw.Error, OSError)
@@ -55,6 +55,10 @@ class Bag(Source):
         super().__init__(path, topics[self._topic][1])
         self.identity += f" {self._topic}"
 
+    def is_known_as(self, identity: str) -> bool:
+        path, _, topic = identity.rpartition(" ")
+        return topic == self._topic and is_same_file(_storage(Path(path)), _storage(self.path))
+
     def _all_frames(self) -> Iterator[Frame]:
         position, rates = 0, None
         for topic, recorded, message in self._messages():
@@ -79,6 +83,12 @@ class Bag(Source):
                         yield link.topic, recorded / 1e9, _deserialize(reader, raw, link.msgtype)
                 except _DAMAGE as error:
                     log.warning("The bag %s is damaged, and read only this far: %s", part, error)
+
+
+def _storage(path: Path) -> Path:
+    """A bag's folder and its only file are one recording."""
+    files = [*filter(is_bag_file, path.iterdir())] if path.is_dir() else []
+    return files[0] if len(files) == 1 else path
 
 
 def _readable_parts(parts: list[Path]) -> list[Path | Salvaged]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 from rosbags.image.image import ImageError, convert_color, to_cvtype
 
 from slap_ros import SlapError
@@ -66,6 +66,17 @@ def read_image(path: Path) -> np.ndarray:
     try:
         return decode_bytes(path.read_bytes())
     except (OSError, DecodeError) as error:
+        raise DecodeError(f"{path}: {error}") from error
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """The width and height that `read_image` gives, from the file's header."""
+    try:
+        with Image.open(path) as image:
+            # Pillow's PNG reader would decode the pixels, to look for an orientation behind them.
+            is_sideways = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1) > 4
+            return (image.height, image.width) if is_sideways else image.size
+    except (OSError, Image.DecompressionBombError) as error:
         raise DecodeError(f"{path}: {error}") from error
 
 

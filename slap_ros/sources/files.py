@@ -1,7 +1,6 @@
 """Videos and folders of images."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,30 +10,21 @@ import numpy as np
 
 from slap_ros import SlapError
 from slap_ros.sources.decode import DecodeError, check_size, read_image
+from slap_ros.sources.listing import in_order, is_image
 from slap_ros.sources.source import Frame, Source
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 FOLDER_RATE = 5.0  # frames per second, since stills have no time of their own
-
-
-def is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
-
-
-def in_order(paths: Iterator[Path]) -> list[Path]:
-    """Sorted by name, with `2` before `10`."""
-    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(24), str(path)))
 
 
 class Stills(Source):
     def __init__(self, path: Path) -> None:
-        self._files = in_order(filter(is_image, path.iterdir())) if path.is_dir() else [path]
-        if not self._files:
+        self.files = in_order(filter(is_image, path.iterdir())) if path.is_dir() else [path]
+        if not self.files:
             raise SlapError(f"{path} holds neither images nor a bag.")
-        super().__init__(path, len(self._files))
+        super().__init__(path, len(self.files))
 
     def _all_frames(self) -> Iterator[Frame]:
-        for index, file in enumerate(self._files):
+        for index, file in enumerate(self.files):
             time = index / FOLDER_RATE
             yield Frame(index + 1, time, time, partial(read_image, file))
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from slap_ros import SlapError
 from slap_ros.sources.bags import Bag, is_bag_file
-from slap_ros.sources.files import Stills, Video, in_order, is_image
+from slap_ros.sources.files import Stills, Video
+from slap_ros.sources.listing import in_order, is_image
 from slap_ros.sources.source import Source
 
 
@@ -26,7 +27,7 @@ def open_cameras(paths: list[Path], topics: list[str], frames: slice) -> list[So
         raise SlapError(f"Give one camera or two, not {count}.")
     each = zip((paths * 2)[:count], (topics or [""]) * 2, strict=False)
     sources = [open_source(path, topic, frames) for path, topic in each]
-    if len({source.identity for source in sources}) < count:
+    if count == 2 and sources[0].is_known_as(sources[1].identity):
         raise SlapError(f"Both cameras are {sources[0].identity}. For one camera, name it once.")
     return sources
 

@@ -3,7 +3,8 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,11 +33,19 @@ class Frame:
             return None
 
 
+def is_same_file(first: Path, second: Path) -> bool:
+    return first.exists() and second.exists() and first.samefile(second)
+
+
 class Source(ABC):
     def __init__(self, path: Path, total: int) -> None:
         self.path, self.total = path, total
         self.identity = str(path)
         self.wanted = range(total)  # 0-based
+
+    def is_known_as(self, identity: str) -> bool:
+        """Whether that is its identity, by this path or by another way to the same file."""
+        return is_same_file(Path(identity), self.path)
 
     def select(self, frames: slice) -> "Source":
         self.wanted = range(self.total)[frames]
@@ -48,6 +57,26 @@ class Source(ABC):
         return len(self.wanted)
 
     def __iter__(self) -> Iterator[Frame]:
+        """It ends in an error if frames were decoded and every one of them failed."""
+        failure: DecodeError | None = None
+        has_decoded = False
+
+        def decode(frame: Frame) -> np.ndarray:
+            nonlocal failure, has_decoded
+            try:
+                image = frame.decode()
+            except DecodeError as error:
+                failure = error
+                raise
+            has_decoded = True
+            return image
+
+        for frame in self._wanted_frames():
+            yield replace(frame, decode=partial(decode, frame))
+        if failure and not has_decoded:
+            raise SlapError(f"No frame of {self.path} could be read. {failure}")
+
+    def _wanted_frames(self) -> Iterator[Frame]:
         position = 0
         for frame in self._all_frames():
             position = frame.position
