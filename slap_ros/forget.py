@@ -12,7 +12,7 @@ from slap_ros.conditions.pairs import erase_stored_pairs
 from slap_ros.forgetting import Doomed, Keeper, Request
 from slap_ros.frames import FrameStore, stored_frames
 from slap_ros.labeling.splits import ViewMemory
-from slap_ros.moments import parse_moment
+from slap_ros.moments import parse_end, parse_moment
 from slap_ros.photos import erase_photos
 from slap_ros.workdir import BusyError, Workdir, write_atomically
 
@@ -22,7 +22,7 @@ ANSWER_SECONDS = 300  # a trainer looks at its inbox between judgements
 def forget_frames(workdir: Workdir, between: list[str] | None) -> str:
     request = Request()
     if between:
-        request.between = start, end = parse_moment(between[0]), parse_moment(between[1])
+        request.between = start, end = parse_moment(between[0]), parse_end(between[1])
         if start > end:
             raise SlapError(f"--between takes the earlier time first, and {between[0]} is later.")
     before = {labels.id for labels in stored_frames(workdir).values()}

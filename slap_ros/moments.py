@@ -1,26 +1,46 @@
 """Points in time, as people type and read them."""
 
+import calendar
 import math
+import re
 from contextlib import suppress
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 
 import dateutil.parser
 
 from slap_ros import SlapError
 
+LATEST = 1e11  # seconds: the year 5138. A stamp in milliseconds is over this from 1973 on.
+
 
 def parse_moment(text: str) -> float:
     """Seconds, from a ROS time or from an ISO 8601 time. That is in UTC unless it names a zone."""
     with suppress(ValueError):
-        if math.isfinite(seconds := float(text)):
+        if abs(seconds := float(text)) < LATEST:
             return seconds
+        if math.isfinite(seconds):
+            raise SlapError(f"'{text}' is too large for a time. Give seconds, not ms or ns.")
     try:
-        moment = dateutil.parser.isoparse(text.strip().removesuffix(" UTC"))
-    except ValueError:
+        moment = dateutil.parser.isoparse(_bare(text))
+    except (ValueError, OverflowError):
         raise SlapError(
             f"'{text}' is not a time. Write 2027-03-01T14:30:00Z, or a ROS time in seconds."
         ) from None
     return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+
+
+def parse_end(text: str) -> float:
+    """The end of a range. A day or a month with no time of day counts whole."""
+    start = parse_moment(text)
+    if not (date := re.fullmatch(r"\d{4}-\d\d(-\d\d)?", _bare(text))):
+        return start
+    moment = datetime.fromtimestamp(start, timezone.utc)
+    days = 1 if date[1] else calendar.monthrange(moment.year, moment.month)[1]
+    return math.nextafter(start + timedelta(days).total_seconds(), 0)
+
+
+def _bare(text: str) -> str:
+    return text.strip().removesuffix(" UTC")
 
 
 def utc(seconds: float) -> str:

@@ -42,6 +42,17 @@ def test_config_files_as_people_save_them_mean_the_same(tmp_path, text):
         ("a: {ros__parameters: {seed: 1}}\nb: {ros__parameters: {seed: 2}}", "'seed' two values"),
         ("gate:\n\tframes: 9", "line 2"),
         ("- a", "key: value"),
+        ("seed: 2027-13-45", "'seed' is '2027-13-45'"),
+        ("seed: !!int one", "Cannot read"),
+        ("gate: &loop {frames: *loop}", "refers to itself"),
+        pytest.param("seed: " + "[" * 5000, "Cannot read", id="deep"),
+        pytest.param("# long\n" * 100_000, "too large", id="long"),
+        pytest.param(
+            "a0: &a0 {x: 1}\n"
+            + "".join(f"a{n + 1}: &a{n + 1} {{x: *a{n}, y: *a{n}}}\n" for n in range(40)),
+            "aliases written out",
+            id="alias bomb",
+        ),
         (
             "labeling: {ignore_score: 0.9, positive_score: 0.8}",
             "'labeling.ignore_score' may not be above",

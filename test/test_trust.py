@@ -20,7 +20,7 @@ from slap_ros.forget import expire
 from slap_ros.frames import read_labels, stored_frames
 from slap_ros.messages import Origin, Times
 from slap_ros.models.store import ModelStore
-from slap_ros.moments import parse_moment, utc
+from slap_ros.moments import parse_end, parse_moment, utc
 from slap_ros.replay.run import Request, run_replay
 from slap_ros.training import provenance
 from slap_ros.training.records import TrainerState, decision_log
@@ -70,6 +70,18 @@ def test_at_says_what_served_and_why_by_utc_or_ros_time(finished_run, slap):
 def test_a_time_is_in_utc_unless_it_names_a_zone():
     same = ["2027-03-01T14:30:00Z", "2027-03-01 14:30", "2027-03-01T15:30+01:00", " 1803911400 "]
     assert {parse_moment(text) for text in same} == {1803911400}
+
+
+def test_a_time_in_milliseconds_is_refused(finished_run, slap):
+    assert "Give seconds" in slap("models", finished_run, "--at", 1803911400000, status=2)
+
+
+@pytest.mark.parametrize(
+    ("end", "after"), [("2027-02-28", "2027-03-01"), ("2028-02", "2028-03-01")]
+)
+def test_a_range_that_ends_on_a_date_takes_in_all_of_it(end, after):
+    assert parse_moment(after) - 1e-3 < parse_end(end) < parse_moment(after)
+    assert parse_end(f"{after} 10:00") == parse_moment(f"{after} 10:00")
 
 
 def test_a_pin_blocks_promotion_and_return_is_on_record_and_spares_its_version(
@@ -162,6 +174,11 @@ def test_a_forgotten_frame_that_arrives_late_is_not_stored(
     trainer.add(frame(1, before))
     trainer.add(frame(2, time.time()))
     assert [one.id.sequence for one in stored_frames(learnt).values()] == [3]
+
+
+def test_forget_between_a_day_and_itself_takes_that_day(learnt, slap):
+    days = sorted(utc(one.times.captured)[:10] for one in stored_frames(learnt).values())
+    assert " 0 remain" in slap("forget", learnt, "--between", days[0], days[-1])
 
 
 def test_frames_expire_after_seven_days_by_default(learnt, settings_with, monkeypatch):

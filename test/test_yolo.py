@@ -15,6 +15,7 @@ from slap_ros.augmentation.effects import to_batch
 from slap_ros.boxes import Box
 from slap_ros.config import build_settings
 from slap_ros.messages import Batch
+from slap_ros.models.conversion import check_same
 from slap_ros.models.making import load_frozen
 from slap_ros.models.protocol import Evidence, Target
 from slap_ros.models.registry import fingerprint
@@ -80,6 +81,39 @@ def test_a_download_that_fails_says_so_and_leaves_no_half_file(asked_for, monkey
     with pytest.raises(SlapError, match="could not download it: no route"):
         build("ultralytics:yolo11n.pt")
     assert not list(tmp_path.rglob("*.pt"))
+
+
+def test_a_yolo_that_sees_nothing_in_noise_is_exported_but_a_wrong_export_is_not():
+    boxes, faint = np.full((9, 4), 0.5), np.full((9, 80), 1e-7)
+    check_same([boxes, faint * 1.2], [boxes, faint], "it")
+    with pytest.raises(SlapError, match="other results"):
+        check_same([boxes, faint * 100], [boxes, faint], "it")
+
+
+@pytest.mark.parametrize(
+    ("kind", "layout", "channels", "cause"),
+    [
+        ("DetectionModel", "yolo11n", 1, "1-channel"),
+        ("WorldModel", "yolov8n-worldv2", 3, "open-vocabulary"),
+        ("YOLOEModel", "yoloe-11n", 3, "open-vocabulary"),
+        ("ClassificationModel", "yolo11n-cls", 3, "upright boxes"),
+    ],
+)
+def test_weights_that_cannot_be_used_are_refused_with_the_cause(
+    yolo, tmp_path, kind, layout, channels, cause
+):
+    from ultralytics.nn import tasks
+
+    model = getattr(tasks, kind)(f"{layout}.yaml", ch=channels, verbose=False)
+    torch.save({"model": model}, tmp_path / "my.pt")
+    with pytest.raises(SlapError, match=cause):
+        build(f"ultralytics:{tmp_path / 'my.pt'}")
+
+
+def test_an_export_is_refused_for_the_file_it_was_made_from(tmp_path):
+    (tmp_path / "my.onnx").touch()
+    with pytest.raises(SlapError, match=r"Give the \.pt file"):
+        build(f"ultralytics:{tmp_path / 'my.onnx'}")
 
 
 def test_a_hard_image_is_pulled_to_the_scores_and_features_of_the_easy_one(yolo):

@@ -17,6 +17,7 @@ from slap_ros.models.torch_engine import FromBytes
 
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
 STEM = 3  # convolutions
+ROUNDING = 1e-6  # by which a sigmoid may be off, however near to 0 it is
 
 
 class ConversionError(SlapError):
@@ -69,8 +70,9 @@ class Converter:
 def check_same(found: list[np.ndarray], expected: list[np.ndarray], runtime: str) -> None:
     """Boxes and scores, in any order: some networks rank their proposals, and ties fall anyhow."""
     for ours, theirs in zip(found, expected, strict=True):
+        allowed = ROUNDING + 0.01 * np.abs(theirs).mean()
         if ours.shape != theirs.shape or (
-            np.abs(np.sort(ours, 0) - np.sort(theirs, 0)).mean() > 0.01 * np.abs(theirs).mean()
+            np.abs(np.sort(ours, 0) - np.sort(theirs, 0)).mean() > allowed
         ):
             raise ConversionError(f"In {runtime} this model gives other results than in torch.")
 

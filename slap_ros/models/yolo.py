@@ -124,10 +124,28 @@ def _weights(name: str) -> Path:
 
 def _load(path: Path) -> Any:
     ultralytics = import_ultralytics()
+    from ultralytics.nn.modules.head import WorldDetect, YOLOEDetect
+
+    if path.suffix != ".pt":
+        raise SlapError(
+            f"ultralytics:{path} cannot be trained. Give the .pt file it was made from."
+        )
     try:
         loaded = ultralytics.YOLO(path)
+        head = loaded.model.model[-1]
     except Exception as error:  # unpickling can raise anything
         raise SlapError(f"Cannot load ultralytics:{path}: {error}") from error
-    if not hasattr(loaded.model.model[-1], "forward_head") or loaded.task == "obb":
+    if not hasattr(head, "forward_head") or loaded.task == "obb":
         raise SlapError(f"ultralytics:{path} is not a YOLO model that gives upright boxes.")
+    if isinstance(head, WorldDetect | YOLOEDetect):
+        raise SlapError(
+            f"ultralytics:{path} is an open-vocabulary model, as YOLO-World and YOLOE are. "
+            "Give one with a fixed list of classes."
+        )
+    stem = next(layer for layer in loaded.model.modules() if isinstance(layer, nn.Conv2d))
+    if stem.in_channels != 3:
+        raise SlapError(
+            f"ultralytics:{path} takes {stem.in_channels}-channel images. Give one trained on RGB, "
+            "which takes grey pictures too."
+        )
     return loaded.model
