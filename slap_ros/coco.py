@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,8 +27,11 @@ _BY_ID = (
 )
 
 
-def category_ids(classes: Mapping[int, str]) -> dict[str, int]:
-    """COCO's id for a COCO class name, else the model's own; only its own, if those would clash."""
+def category_ids(classes: Mapping[int, str], added: Iterable[str] = ()) -> dict[str, int]:
+    """COCO's id for a COCO class name, else the model's own; only its own, if those would clash.
+
+    The `added` names, which are not the model's, get the ids after all of those.
+    """
     coco = _BY_ID.split(",")
     known = spellings(filter(None, coco))
     own = {name: number for number, name in classes.items()}
@@ -36,7 +39,9 @@ def category_ids(classes: Mapping[int, str]) -> dict[str, int]:
         name: coco.index(known[name.casefold()]) if name.casefold() in known else number
         for name, number in own.items()
     }
-    return ids if len(set(ids.values())) == len(ids) else own
+    ids = ids if len(set(ids.values())) == len(ids) else own
+    first = max([*ids.values(), *classes], default=0) + 1
+    return ids | {name: n for n, name in enumerate(sorted({*added} - ids.keys()), first)}
 
 
 def annotation(box: Box, number: int, image_id: int, category_id: int) -> dict[str, Any]:

@@ -37,9 +37,10 @@ def detect(args: argparse.Namespace) -> None:
     from slap_ros.config_input import parse_frames
     from slap_ros.detection.offline import detect_to_file
     from slap_ros.sources.opening import open_source
+    from slap_ros.workdir import Workdir
 
     source = open_source(args.source, args.topic, parse_frames(args.frames))
-    print(detect_to_file(source, args.workdir, args.version, args.output))
+    print(detect_to_file(source, Workdir(args.workdir), args.version, args.output))
 
 
 def models(args: argparse.Namespace) -> None:

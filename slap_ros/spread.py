@@ -1,12 +1,12 @@
 """Thinning a sequence evenly."""
 
-import math
 from collections.abc import Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
-def spread(items: Sequence[T], most: int) -> Sequence[T]:
-    """At most `most` of the items, evenly spaced from the first."""
-    return items[:: math.ceil(len(items) / most) or 1]
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """`most` of the items, evenly spaced from the first, or all if there are fewer."""
+    count = min(most, len(items))
+    return [items[index * len(items) // count] for index in range(count)]

@@ -14,6 +14,7 @@ from slap_ros.conditions.stage import ConditionStage
 from slap_ros.conditions.views import Shot
 from slap_ros.config import Settings
 from slap_ros.messages import Times, named_condition
+from slap_ros.outputs import JSON_LIST, prepare_output
 from slap_ros.sources.files import Stills
 from slap_ros.sources.source import Source
 from slap_ros.table import table
@@ -25,7 +26,7 @@ Turn = tuple[float, list[int | None]]  # its time, and the position of each sour
 def classify(sources: list[Source], settings: Settings, workdir: Workdir, output: Path) -> str:
     """Learn from every pair, and then say what each shows."""
     turns = _turns(sources, settings)
-    output.parent.mkdir(parents=True, exist_ok=True)
+    prepare_output(output, JSON_LIST)
     with closing(ConditionStage(settings, workdir, len(sources))) as stage:
         stage.keeper.poll()
         sights = []

@@ -1,6 +1,7 @@
 """Stored versions at work outside the nodes. The work folder is only read."""
 
 import json
+import logging
 import re
 import tempfile
 from collections.abc import Iterator
@@ -13,14 +14,16 @@ from slap_ros import SlapError
 from slap_ros.coco import category_ids
 from slap_ros.detection.records import ServingState, stored_settings, zero_manifest
 from slap_ros.frames import stored_frames
-from slap_ros.head_shoulder import with_derived
 from slap_ros.images import fitted
 from slap_ros.models.predictor import Predictor
 from slap_ros.models.store import ModelStore, Version, VersionError
 from slap_ros.models.versions import load_predictor, version_zero
+from slap_ros.outputs import JSON_LIST, ONNX, prepare_output
 from slap_ros.sources.decode import read_image
 from slap_ros.sources.source import Source
 from slap_ros.workdir import Workdir, open_atomically, write_atomically
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -54,7 +57,7 @@ def export_onnx(workdir: Workdir, number: int | None, shape: str, output: Path) 
     if not re.fullmatch(r"([1-9]\d{0,4}[xX][1-9]\d{0,4})?", shape):
         raise SlapError(f"--camera takes a size such as 640x480, not '{shape}'.")
     width, height = map(int, shape.lower().split("x")) if shape else _camera_size(workdir)
-    output.parent.mkdir(parents=True, exist_ok=True)
+    prepare_output(output, ONNX)
     with stored_version(workdir, number) as version:
         manifest = version.manifest
         size = fitted(width, height, manifest.input_size)
@@ -72,12 +75,18 @@ def _camera_size(workdir: Workdir) -> tuple[int, int]:
     return width, height
 
 
-def detect_to_file(source: Source, workdir: Path, number: int | None, output: Path) -> str:
-    output.parent.mkdir(parents=True, exist_ok=True)
+def detect_to_file(source: Source, workdir: Workdir, number: int | None, output: Path) -> str:
+    prepare_output(output, JSON_LIST)
+    if not workdir.exists:
+        log.warning(
+            "%s is not a work folder: nothing has run in it. Check its name. "
+            "These detections are by the default model, which has learnt nothing.",
+            workdir.root,
+        )
     count = 0
     with open_atomically(output) as file:
-        number, predictor = stored_predictor(Workdir(workdir), number)
-        ids = category_ids(with_derived(model_classes(Workdir(workdir)) or predictor.classes))
+        number, predictor = stored_predictor(workdir, number)
+        ids = category_ids(model_classes(workdir) or predictor.classes, predictor.wanted)
         file.write(b"[")
         for frame in tqdm(source, unit="frame", disable=None):
             image = frame.image()
@@ -85,10 +94,11 @@ def detect_to_file(source: Source, workdir: Path, number: int | None, output: Pa
                 result = {
                     "image_id": frame.position,
                     "category_id": ids[box.name],
+                    "category_name": box.name,
                     "bbox": [round(value, 2) for value in box.xywh],
                     "score": round(box.score, 6),
                 }
                 file.write(b"," * bool(count) + b"\n" + json.dumps(result).encode())
                 count += 1
         file.write(b"\n]\n")
-    return f"Wrote {count} detections by version {number} to {output}."
+    return f"Wrote {count} detections by version {number}, {predictor.spec}, to {output}."

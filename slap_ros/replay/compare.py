@@ -70,7 +70,7 @@ def _agreement(workdirs: list[Workdir], names: list[str]) -> str:
 
 
 def _true_scores(workdirs: list[Workdir], names: list[str]) -> str:
-    truths = [read_json(workdir.root / "metrics.json", {}).get("true_ap") for workdir in workdirs]
+    truths = [read_json(workdir.metrics, {}).get("true_ap") for workdir in workdirs]
     if not all(truths) or len({truth["fingerprint"] for truth in truths}) > 1:
         return ""
     served = [truth["models"]["serving"] for truth in truths]

@@ -27,9 +27,8 @@ def export_frames(workdir: Workdir, output: Path) -> str:
         raise SlapError(f"{output} is not empty. Choose a new folder.")
     output.mkdir(parents=True, exist_ok=True)
     (output / "images").mkdir(mode=0o700)  # as private as they were in the work folder
-    classes = model_classes(workdir)
-    extra = {box.name for one in frames.values() for box in one.boxes} - set(classes.values())
-    ids = category_ids(classes | dict(enumerate(sorted(extra), max(classes, default=0) + 1)))
+    names = (box.name for one in frames.values() for box in one.boxes)
+    ids = category_ids(model_classes(workdir), names)
 
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
