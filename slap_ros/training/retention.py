@@ -7,6 +7,7 @@ own frames stand in for "all pictures". Biases and norms act on every input alik
 """
 
 from collections.abc import Iterable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -32,7 +33,7 @@ class Retention:
         moments: dict[Tensor, Tensor] = {}
 
         def measure(layer: nn.Module, inputs: Tensor, _: Tensor) -> None:
-            weight = layer.get_parameter("weight")
+            weight = cast(Tensor, layer.weight)
             rows = _rows(inputs) if weight.dim() == 4 else inputs
             if rows.shape[-1] == weight.shape[1] > 1:  # not so in a grouped convolution
                 rows = rows.reshape(-1, weight.shape[1])
