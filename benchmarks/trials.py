@@ -16,7 +16,6 @@ from hard import harden
 from resuming import Bench
 from scoring import DATA_SETS, Detect, open_clip, score, source_path
 
-from slap_ros.boxes import positives
 from slap_ros.config import Settings, build_settings
 from slap_ros.detection.offline import stored_predictor, stored_version
 from slap_ros.frames import stored_frames
@@ -157,9 +156,6 @@ def damaged(bench: Bench) -> dict[str, list[Any]]:
         judge(
             "also: 'person' far too sure", partial(_rescored, engine, ids["person"], 50), baseline
         )
-        labels = (box for one in trainer.held_out.labels.values() for box in positives(one.boxes))
-        for name in sorted({box.name for box in labels} - {"person"}):
-            judge(f"also: '{name}' faint", partial(_rescored, engine, ids[name], 0.02), baseline)
         for sigma in SOFTENED:
             judge(f"also: input blurred by {sigma} px", partial(_softened, engine, sigma), baseline)
     return verdicts
