@@ -112,8 +112,8 @@ class AugmenterStage:
         placed = warp([one.image for one in drawn], placements, canvas, self._device)
         if self._settings.augmentation.enabled:
             placed = jitter_colours(placed, int(self._rng.integers(2**31)))
-        easy = placed
-        if any(one.view for one in drawn):
+        easy = placed if may_be_distilled(self._settings.student_spec) else None
+        if easy is not None and any(one.view for one in drawn):
             enhanced = [enhance(one.image, one.view) for one in drawn]
             easy = warp(enhanced, placements, canvas, self._device)
 
@@ -128,7 +128,7 @@ class AugmenterStage:
             [placement.boxes for placement in placements],
             remaining,
             [one.origin for one in drawn if one.origin],
-            easy=to_images(easy) if may_be_distilled(self._settings.student_spec) else None,
+            easy=None if easy is None else to_images(easy),
             views=[one.view for one in drawn],
         )
 

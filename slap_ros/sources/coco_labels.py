@@ -104,7 +104,8 @@ class ImageFinder:
             if found := self._by_name.get(folded(written.name), []):
                 break
         ranks = {file: _likeness(file, written, labels) for file in found}
-        best = [file for file, rank in ranks.items() if rank == max(ranks.values())]
+        top = max(ranks.values(), default=None)
+        best = [file for file, rank in ranks.items() if rank == top]
         if len(best) != 1:
             raise SlapError(f"{labels} lists '{file_name}', and {len(best)} images match it.")
         return best[0]
