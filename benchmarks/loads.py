@@ -153,10 +153,10 @@ def stages(bench: Bench, scale: int) -> dict[str, float]:
     pairs = rng.normal(size=(2, 200 * scale, 384))
     memory = PairMemory(workdir.root / "pairs.npy", (2, 384), 200 * scale, in_memory=True)
     for pair in pairs.swapaxes(0, 1):
-        memory.add(pair, 0, Times(1, 1))
+        memory.add(pair, 0, Times(1, 1, stored=1))
     new = iter(rng.normal(size=(99, 2, 384)))
     times["condition_monitor: a new pair, 200 known"] = _seconds(
-        lambda: memory.add(next(new), 0, Times(1, 1))
+        lambda: memory.add(next(new), 0, Times(1, 1, stored=1))
     )
     labels = np.arange(24) % 4
     pairs += 0.5 * rng.normal(size=(2, 4, 384))[:, np.arange(200 * scale) % 4]

@@ -147,8 +147,8 @@ conditions:
   max_pairs: 2000
 
 privacy:
-  # Days after which a stored frame is deleted.
-  keep_days: 7.0
+  # Days until a stored frame is deleted. A replay's stay unless you set it.
+  # keep_days: 7.0  # once it is set, a replay's frames expire too
   # `memory`: no frame is written, and a restart loses them all.
   storage: disk
   # Show camera frames in `report.html`.
@@ -157,7 +157,7 @@ privacy:
 budget:
   # Learning pauses with less free disk than this.
   free_megabytes: 500
-  # Learning pauses once it has written this much in a UTC day.
+  # Learning pauses once it has written this much within a day.
   gigabytes_per_day: 10.0
   # A BatteryState topic, or a Bool one that is true when low.
   battery_topic: ''

@@ -2,18 +2,23 @@
 
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown, TimerAction
+from launch.logging import get_logger
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from slap_ros.launching import ARGUMENTS, RESTART_SECONDS, Plan, make_plan
+from slap_ros.launching import ARGUMENTS, RESTART_SECONDS, Plan, Restarts, make_plan
 
 
-def node(plan: Plan, name: str) -> Node:
+def node(plan: Plan, name: str, restarts: Restarts) -> Node:
     def on_exit(event, context):
-        action = "leave" if context.is_shutdown else plan.after_exit(name, event.returncode)
+        if context.is_shutdown:
+            return None
+        action, message = restarts.after_exit(name, event.returncode)
+        if message:
+            get_logger("slap_ros").error(message)
         if action == "restart":
-            return TimerAction(period=RESTART_SECONDS, actions=[node(plan, name)])
-        return Shutdown(reason=f"{name} cannot start") if action == "stop" else None
+            return TimerAction(period=RESTART_SECONDS, actions=[node(plan, name, restarts)])
+        return Shutdown(reason=message) if action == "stop" else None
 
     # Typed, or a workdir named 2024 would be read as a number.
     parameters = {
@@ -33,7 +38,8 @@ def node(plan: Plan, name: str) -> Node:
 
 def start(context) -> list[Node]:
     plan = make_plan({name: context.launch_configurations[name] for name in ARGUMENTS})
-    actions = [node(plan, name) for name in plan.nodes]
+    restarts = Restarts(plan)
+    actions = [node(plan, name, restarts) for name in plan.nodes]
     if plan.rviz:
         actions.append(Node(package="rviz2", executable="rviz2", arguments=plan.rviz_arguments))
     return actions

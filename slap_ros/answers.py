@@ -4,6 +4,7 @@ The stored labels are never changed, so an answer can be taken back. An answer h
 """
 
 import logging
+import re
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -16,6 +17,7 @@ from pydantic import BaseModel, Field, ValidationError
 from slap_ros.boxes import IN_PLACE, Box, class_iou, corners, iou
 from slap_ros.forgetting import Doomed
 from slap_ros.messages import Labels, SampleId, Times
+from slap_ros.owners import explain_os_error
 from slap_ros.workdir import sync, write_atomically
 
 log = logging.getLogger(__name__)
@@ -40,24 +42,19 @@ class Answers:
         self._folder = folder
         self._known: dict[str, Answer | None] = {}  # by file name; None if it is damaged
         self._settled_at: float | None = None
+        self._is_readable = True
         self._index()
         self.poll()
 
     def poll(self) -> bool:
         """Catch up with the folder. Says if it had changed."""
-        changed_at = self._folder.stat().st_mtime if self._folder.exists() else 0.0
-        if changed_at == self._settled_at:
+        try:
+            return self._catch_up()
+        except OSError as error:
+            if self._is_readable:
+                log.error("The answers cannot be read. %s", explain_os_error(error))
+            self._is_readable, self._settled_at = False, None
             return False
-        # A file's time is coarse, so another change may yet come under the same one.
-        self._settled_at = changed_at if abs(time.time() - changed_at) > 2 else None
-        names = {path.name for path in self._folder.glob("[0-9]*.json")}
-        if names == self._known.keys():
-            return False
-        self._known = {
-            n: self._known[n] if n in self._known else self._read(n) for n in sorted(names)
-        }
-        self._index()
-        return True
 
     def give(self, answer: Answer) -> None:
         """It is on the disk when this returns."""
@@ -66,6 +63,7 @@ class Answers:
         self._known[self._path(answer).name] = answer
         self._index()
         for old in self.all[:-MOST]:
+            log.warning("Deleted the oldest answer, as only %d are kept.", MOST)
             self.take_back(old)
 
     def take_back(self, answer: Answer) -> None:
@@ -75,9 +73,11 @@ class Answers:
         self._index()
 
     def erase(self, doomed: Doomed) -> int:
-        gone = [answer for answer in self.all if doomed(answer.times)]
-        for answer in gone:
-            self._path(answer).unlink(missing_ok=True)
+        self._catch_up()
+        # A damaged answer has no times.
+        gone = [n for n, one in self._known.items() if doomed(one.times if one else Times())]
+        for name in gone:
+            (self._folder / name).unlink(missing_ok=True)
         self.poll()
         return len(gone)
 
@@ -104,6 +104,22 @@ class Answers:
                 rejected.append(_in_fractions(answer.asked, answer))
         fixed = replace(labels, boxes=_one_each(boxes), rejected=rejected)
         return labels if fixed == labels else fixed
+
+    def _catch_up(self) -> bool:
+        changed_at = self._folder.stat().st_mtime if self._folder.exists() else 0.0
+        if changed_at == self._settled_at:
+            return False
+        # A file's time is coarse, so another change may yet come under the same one.
+        self._settled_at = changed_at if abs(time.time() - changed_at) > 2 else None
+        files = self._folder.iterdir() if changed_at else ()
+        names = {path.name for path in files if re.fullmatch(r"\d{20}\.json", path.name)}
+        if names == self._known.keys():
+            return False
+        self._known = {
+            n: self._known[n] if n in self._known else self._read(n) for n in sorted(names)
+        }
+        self._index()
+        return True
 
     def _along_track(self, box: Box, frame: SampleId) -> tuple[Box | None, Box | None]:
         """What the box becomes, or else the box as a false alarm."""

@@ -2,13 +2,12 @@
 
 import math
 import shutil
-import time
 from contextlib import suppress
 from pathlib import Path
 
+from slap_ros.clocks import DAY, FolderClock, age
 from slap_ros.config import Budget
-from slap_ros.forgetting import DAY
-from slap_ros.workdir import read_json, write_json
+from slap_ros.workdir import Workdir, read_state, write_state
 
 BLOCK = 4096  # the least that a write costs
 RECOVERY = 0.05  # of a battery's charge, above the limit, before learning goes on
@@ -20,19 +19,20 @@ def free_megabytes(folder: Path) -> float:
 
 
 class Allowance:
-    """A stage's share of the day's writes. The count survives a restart."""
+    """A stage's share of a day's writes. The count survives a restart."""
 
-    def __init__(self, stage: Path, budget: Budget, share: float) -> None:
-        self._stage, self._budget = stage, budget
+    def __init__(self, workdir: Workdir, stage: Path, budget: Budget, share: float) -> None:
+        self._stage, self._budget, self._clock = stage, budget, FolderClock(workdir)
         self._limit = budget.gigabytes_per_day * 1e9 * share
-        self._day, self._spent = read_json(stage / "written.json", (0, 0))
+        fresh = self._clock.now(), 0
+        self._since, self._spent = read_state(stage / "written.json", tuple[float, int], fresh)
         self._saved = self._spent
 
     def spend(self, size: int, files: int = 1) -> None:
         self._spent = self._today() + size + files * BLOCK
         if abs(self._spent - self._saved) > self._limit / 1000:
             with suppress(OSError):
-                write_json(self._stage / "written.json", (self._day, self._spent))
+                write_state(self._stage / "written.json", (self._since, self._spent))
             self._saved = self._spent
 
     def shortage(self, needed: int = 0) -> str:
@@ -41,13 +41,13 @@ class Allowance:
         if free - needed / 1e6 < reserve:
             return f"the disk is nearly full: {free:.0f} MB are free, and {reserve} are to be left"
         if self._today() + needed >= self._limit:
-            return "today's share of 'budget.gigabytes_per_day' has been written"
+            return "the day's share of 'budget.gigabytes_per_day' has been written"
         return ""
 
     def _today(self) -> int:
-        if (day := int(time.time() // DAY)) != self._day:
-            self._day, self._spent = day, 0
-        return int(self._spent)
+        if age(self._since, now := self._clock.now()) >= DAY:
+            self._since, self._spent = now, 0
+        return self._spent
 
 
 def battery_is_low(charge: float, charging: bool, was_low: bool, least: float) -> bool:

@@ -122,8 +122,8 @@ def main(argv: list[str] | None = None) -> int:
     logging.getLogger("slap_ros").setLevel(logging.INFO)
     keep_freed_memory()
     try:
-        return args.run(args) or 0
-    except (SlapError, OSError) as error:
+        return commands.run(args)
+    except SlapError as error:
         print(f"slap: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

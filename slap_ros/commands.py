@@ -1,8 +1,20 @@
 """What each `slap` subcommand does. Each imports what it needs, so that `--help` is instant."""
 
 import argparse
+from contextlib import nullcontext
 
 from slap_ros import SlapError
+from slap_ros.owners import explain_os_error
+
+
+def run(args: argparse.Namespace) -> int:
+    from slap_ros.workdir import Workdir
+
+    try:
+        with Workdir(args.workdir).as_its_user() if "workdir" in args else nullcontext():
+            return args.run(args) or 0
+    except OSError as error:
+        raise SlapError(explain_os_error(error)) from error
 
 
 def launch(args: argparse.Namespace) -> int:
@@ -45,7 +57,7 @@ def detect(args: argparse.Namespace) -> None:
 
 def models(args: argparse.Namespace) -> None:
     from slap_ros.detection.control import list_versions, use_version
-    from slap_ros.detection.history import explain
+    from slap_ros.detection.explain import explain
     from slap_ros.workdir import Workdir
 
     workdir = Workdir(args.workdir).require()
@@ -87,11 +99,14 @@ def review(args: argparse.Namespace) -> None:
 def conditions(args: argparse.Namespace) -> None:
     from slap_ros.config import build_settings
     from slap_ros.config_input import parse_frames
+    from slap_ros.detection.stored_settings import stored_values
     from slap_ros.sources.opening import open_cameras
     from slap_ros.workdir import Workdir
 
-    settings = build_settings(_values(args) | {"conditions.examples": str(args.examples)})
+    workdir, values = Workdir(args.workdir), _values(args)
+    values["conditions.examples"] = str(args.examples)
+    settings = build_settings(stored_values(workdir) | {"learn": True} | values)
     sources = open_cameras(args.sources, args.topic, parse_frames(args.frames))
     from slap_ros.conditions.offline import classify
 
-    print(classify(sources, settings, Workdir(args.workdir), args.output))
+    print(classify(sources, settings, workdir, args.output))

@@ -158,7 +158,12 @@ class Conditions(Section):
 
 
 class Privacy(Section):
-    keep_days: float = setting(7.0, "Days after which a stored frame is deleted.", 1e-5, 36_500)
+    keep_days: float = setting(
+        7.0,
+        "Days until a stored frame is deleted. A replay's stay unless you set it.",
+        1e-5,
+        36_500,
+    )
     storage: Literal["disk", "memory"] = setting(
         "disk", "`memory`: no frame is written, and a restart loses them all."
     )
@@ -168,11 +173,20 @@ class Privacy(Section):
     def in_memory(self) -> bool:
         return self.storage == "memory"
 
+    @property
+    def expires_replays(self) -> bool:
+        return "keep_days" in self.model_fields_set
+
+    @property
+    def expiry_period(self) -> float:
+        """Seconds between two looks for expired frames."""
+        return min(max(self.keep_days * 864, 0.5), 60)
+
 
 class Budget(Section):
     free_megabytes: int = setting(500, "Learning pauses with less free disk than this.", 0, 10**7)
     gigabytes_per_day: float = setting(
-        10.0, "Learning pauses once it has written this much in a UTC day.", 0.001, 10_000
+        10.0, "Learning pauses once it has written this much within a day.", 0.001, 10_000
     )
     battery_topic: str = setting("", "A BatteryState topic, or a Bool one that is true when low.")
     least_charge: float = setting(0.3, "Learning pauses below this, unless charging.", 0, 0.9)
@@ -237,6 +251,11 @@ class Settings(Section):
         usual = Settings().flat() | family_defaults(self.model, self.student)
         return {key: value for key, value in self.flat().items() if value != usual[key]}
 
+    def of(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Their values for the keys that were given, in a plain form."""
+        flat = self.flat()
+        return {key: flat[key] for key in _class_map_as_list(given)}
+
     def flat(self) -> dict[str, Any]:
         """Values by dotted key."""
         return flatten(self.model_dump(mode="json"))
@@ -280,6 +299,10 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def list_values(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in values.items())
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -1,14 +1,14 @@
 """Settings as people give them: in YAML files, and in words on a command line."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from slap_ros import SlapError
-from slap_ros.config import Settings, build_settings, fields, flatten
+from slap_ros.config import Settings, fields, flatten
 
 MAX_BYTES = 500_000  # of a YAML file
 MAX_VALUES = 100_000  # in one, with its aliases written out
@@ -101,13 +101,6 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         except _FAULTS as error:
             raise SlapError(f"'{assignment}' does not hold a list such as [a, b].") from error
     return values
-
-
-def load_settings(
-    config: Path | None, overrides: Mapping[str, Any], defaults: Mapping[str, Any] | None = None
-) -> Settings:
-    values = read_config(config) if config else {}
-    return build_settings({**(defaults or {}), **values, **overrides})
 
 
 def parse_frames(text: str) -> slice:

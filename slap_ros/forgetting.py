@@ -5,15 +5,19 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field
 
-from slap_ros.messages import Times
-from slap_ros.workdir import Workdir, read_json, write_atomically
+from slap_ros import journal
+from slap_ros.clocks import DAY, EARLIEST, FolderClock, Instant, age
+from slap_ros.config import Privacy
+from slap_ros.inbox import Inbox
+from slap_ros.messages import LabelledFrame, Times
+from slap_ros.workdir import Workdir, read_state, write_state
 
 log = logging.getLogger(__name__)
-DAY = 86_400
 REMEMBERED = 100  # requests
 
 Doomed = Callable[[Times], bool]
@@ -21,63 +25,95 @@ Erase = Callable[[Doomed], int]
 """Removes what is doomed from every place that a stage keeps frames in. Returns how many."""
 
 
+def deletion_log(stage: Path) -> Path:
+    return stage / "deletions.jsonl"
+
+
+def record_deletion(stage: Path, count: int, cause: str, level: int = logging.INFO) -> None:
+    if count:
+        what = {"pseudo_labeler": "thumbnails", "condition_monitor": "embeddings"}
+        what_of = what.get(stage.name, "frames")
+        log.log(level, "Deleted %d of the %s's %s: %s.", count, stage.name, what_of, cause)
+        with suppress(OSError):  # a full disk is no reason to keep them
+            journal.append(deletion_log(stage), {"deleted": count, "of": what_of, "cause": cause})
+
+
 class Request(BaseModel):
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
-    asked: float = Field(default_factory=time.time)
+    asked: float = Field(default_factory=lambda: time.time())
+    instant: Instant | None = None  # at which it was asked
     between: tuple[float, float] | None = None  # None: all
 
     def dooms(self, times: Times) -> bool:
         """What has no time cannot be shown to lie outside the range, and so it goes too."""
-        known = [one for one in (times.stamp, times.captured) if one is not None]
-        if not self.between or not known:
+        if not self.between:
             return True
-        return any(self.between[0] <= one <= self.between[1] for one in known)
+        start, end = self.between
+        known = [times.captured] if times.captured else []
+        if (earlier := self._seconds_after(times)) is not None:
+            known.append(self.asked - earlier)  # which is right if the clock has been set since
+        if times.stamp is None or start > EARLIEST > max(known, default=0):
+            return True
+        return any(start <= one <= end for one in (times.stamp, *known))
+
+    def follows(self, times: Times) -> bool:
+        """Whether the frame was already on its way when this was asked."""
+        return (self._seconds_after(times) or 0) > 0
 
     def place(self, workdir: Workdir, stage: Path) -> Path:
         return workdir.inbox / f"forget-{stage.name}-{self.id}.json"
 
-
-_REQUESTS = TypeAdapter(list[Request])
+    def _seconds_after(self, times: Times) -> float | None:
+        return self.instant.seconds_after(times.instant) if self.instant else None
 
 
 class Keeper:
     """For the holder of a stage's lock."""
 
-    def __init__(self, workdir: Workdir, stage: Path, keep_days: float, erase: Erase) -> None:
-        self._workdir, self._stage, self._erase = workdir, stage, erase
-        self._keep_seconds = keep_days * DAY
-        self._done = _REQUESTS.validate_python(read_json(stage / "forgotten.json", []))
-        self._next_poll = 0.0
+    def __init__(self, workdir: Workdir, stage: Path, privacy: Privacy, erase: Erase) -> None:
+        self._stage, self._privacy, self._erase = stage, privacy, erase
+        self._clock = FolderClock(workdir)
+        self._inbox = Inbox(workdir, f"forget-{stage.name}-*.json", Request)
+        self._done = read_state(stage / "forgotten.json", list[Request], [])
+        self._next_request = self._next_expiry = 0.0
 
-    def admits(self, times: Times) -> bool:
-        """False for a forgotten frame that was still on its way, or that is sent again."""
-        captured = times.captured or 0
-        return not self._is_expired(times) and not any(
-            captured <= request.asked and request.dooms(times) for request in self._done
-        )
+    def admit(self, times: Times) -> Times | None:
+        """The times to store a frame with. None for a forgotten frame that was still on its way."""
+        if any(request.follows(times) and request.dooms(times) for request in self._done):
+            return None
+        return replace(times, stored=self._clock.now())
+
+    def admit_frame(self, frame: LabelledFrame) -> LabelledFrame | None:
+        times = self.admit(frame.labels.times)
+        return replace(frame, labels=replace(frame.labels, times=times)) if times else None
 
     def poll(self) -> bool:
         """Erase what has expired or been asked for. Says whether anything has been."""
-        if time.monotonic() < self._next_poll:
-            return False
-        self._next_poll = time.monotonic() + 0.5
-        erased = self._erase(self._is_expired) > 0
-        for path in sorted(self._workdir.inbox.glob(f"forget-{self._stage.name}-*.json")):
-            try:
-                count = self.apply(Request.model_validate_json(path.read_bytes()))
-                log.info("Forgot %d frames, as asked.", count)
-                erased = True
-            except ValidationError:
-                log.warning("Dropping %s: `slap forget` did not write it.", path)
-            path.unlink()
+        now, erased = time.monotonic(), False
+        if now >= self._next_expiry:
+            self._next_expiry = now + self._privacy.expiry_period
+            erased = self.expire() > 0
+        if now >= self._next_request:
+            self._next_request = now + 0.5
+            for request in self._inbox.take():
+                if request.id not in {done.id for done in self._done}:
+                    self.apply(request)
+                    erased = True
         return erased
 
-    def apply(self, request: Request) -> int:
-        count = self._erase(request.dooms)
-        self._done = [*self._done, request][-REMEMBERED:]
-        with suppress(OSError):  # on a full disk, it is remembered until the stage ends
-            write_atomically(self._stage / "forgotten.json", _REQUESTS.dump_json(self._done))
+    def expire(self) -> int:
+        now, days = self._clock.now(), self._privacy.keep_days
+
+        def is_expired(times: Times) -> bool:
+            may_expire = self._privacy.expires_replays or not times.replayed
+            return may_expire and age(times.stored, now) > days * DAY
+
+        count = self._erase(is_expired)
+        record_deletion(self._stage, count, f"they were stored over {days:g} days ago")
         return count
 
-    def _is_expired(self, times: Times) -> bool:
-        return times.stored is not None and time.time() - times.stored > self._keep_seconds
+    def apply(self, request: Request) -> None:
+        record_deletion(self._stage, self._erase(request.dooms), "`slap forget` asked for it")
+        self._done = [*self._done, request][-REMEMBERED:]
+        with suppress(OSError):  # on a full disk, it is remembered until the stage ends
+            write_state(self._stage / "forgotten.json", self._done)

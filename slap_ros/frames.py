@@ -2,7 +2,7 @@
 
 import logging
 import os
-import time
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -12,13 +12,20 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from slap_ros.answers import Answers
-from slap_ros.forgetting import Doomed
-from slap_ros.messages import LabelledFrame, Labels
+from slap_ros.forgetting import Doomed, record_deletion
+from slap_ros.messages import REPLAY, LabelledFrame, Labels
 from slap_ros.sources.decode import DecodeError, decode_bytes, read_image
 from slap_ros.workdir import Workdir, write_atomically
 
 log = logging.getLogger(__name__)
 _LABELS = TypeAdapter(Labels)
+_OURS = re.compile(r"\d{10}-[0-9a-f]{20}\.(jpg|json)")
+
+
+def _entries(folder: Path) -> dict[str, os.DirEntry[str]]:
+    """The store's own files. Any others, such as a file manager's, are left alone."""
+    found = os.scandir(folder) if folder.exists() else ()
+    return {one.name: one for one in found if _OURS.fullmatch(one.name) and one.is_file()}
 
 
 class LabelReader:
@@ -30,7 +37,7 @@ class LabelReader:
 
     def read(self) -> dict[Path, Labels]:
         """Oldest first, by image file."""
-        entries = {e.name: e for e in os.scandir(self._folder)} if self._folder.exists() else {}
+        entries = _entries(self._folder)
         known, self._known = self._known, {}
         for name in sorted(entries):
             if name.endswith(".json") and (image := f"{name[:-5]}.jpg") in entries:
@@ -43,10 +50,13 @@ class LabelReader:
 
     def _parse(self, name: str, image: str) -> tuple[Path, Labels] | None:
         try:
-            return self._folder / image, _LABELS.validate_json((self._folder / name).read_bytes())
+            labels = _LABELS.validate_json((self._folder / name).read_bytes())
         except ValidationError:
             log.warning("Skipping %s: it is damaged.", self._folder / name)
             return None
+        # Formats 1 to 3 did not store this.
+        times = replace(labels.times, replayed=labels.id.robot == REPLAY)
+        return self._folder / image, replace(labels, times=times)
 
 
 def read_labels(folder: Path) -> dict[Path, Labels]:
@@ -85,28 +95,31 @@ class FrameStore:
         self._places: dict[str, Path | bytes] = {one.id.key: path for path, one in stored.items()}
         self._sizes = {one.id.key: path.stat().st_size for path, one in stored.items()}
         self._added = max((int(path.name.partition("-")[0]) for path in stored), default=0)
-        for path in folder.iterdir():
-            if path.with_suffix(".jpg") not in stored:  # half of a pair, left by a crash
-                path.unlink()
-        self._evict()
+        broken = [
+            p for n in _entries(folder) if (p := folder / n).with_suffix(".jpg") not in stored
+        ]
+        for path in broken:
+            path.unlink()
+        self._record(len({path.stem for path in broken}), "they were damaged or half written")
+        self._record(self._evict(), "there were more than the limits now allow")
 
     def add(self, frame: LabelledFrame) -> bool:
         """Store a frame, or revise its labels. Says whether it was new."""
         key = frame.labels.id.key
         if key in self.labels:
-            self._label(frame.labels, self._places[key], self.labels[key].times.stored)
+            self._label(replace(frame.labels, times=self._raw[key].times), self._places[key])
             return False
         self._added += 1
         path = self._folder / f"{self._added:010d}-{key}.jpg"
         try:
             if not self._in_memory:
                 write_atomically(path, frame.jpeg)
-            self._label(frame.labels, frame.jpeg if self._in_memory else path, None)
+            self._label(frame.labels, frame.jpeg if self._in_memory else path)
         except OSError:
             path.unlink(missing_ok=True)
             raise
         self._sizes[key] = len(frame.jpeg)
-        self._evict()
+        self._record(self._evict(), "the store is full", logging.DEBUG)
         return True
 
     def image(self, key: str) -> np.ndarray | None:
@@ -118,6 +131,7 @@ class FrameStore:
         except DecodeError as error:
             log.warning("Dropping a stored frame. %s", error)
             self._remove(key)
+            self._record(1, "it was damaged", logging.DEBUG)
             return None
 
     def take_answers(self) -> bool:
@@ -141,14 +155,9 @@ class FrameStore:
         keys = [key for key, labels in self.labels.items() if doomed(labels.times)]
         for key in keys:
             self._remove(key)
-        # Format 1 did not say when a frame was stored, so such a frame's days count from now.
-        for key, labels in self._raw.items():
-            if labels.times.stored is None:
-                self._label(labels, self._places[key], None)
         return len(keys)
 
-    def _label(self, labels: Labels, place: Path | bytes, stored: float | None) -> None:
-        labels = replace(labels, times=replace(labels.times, stored=stored or time.time()))
+    def _label(self, labels: Labels, place: Path | bytes) -> None:
         if isinstance(place, Path):
             write_atomically(place.with_suffix(".json"), _LABELS.dump_json(labels))
         key = labels.id.key
@@ -157,10 +166,15 @@ class FrameStore:
     def _corrected(self, labels: Labels) -> Labels:
         return self._answers.corrected(labels) if self._answers else labels
 
-    def _evict(self) -> None:
+    def _evict(self) -> int:
+        before = len(self.labels)
         while len(self.labels) > self._max_frames or sum(self._sizes.values()) > self._max_bytes:
             spared = self._spared()
             self._remove(self._victim({k: v for k, v in self.labels.items() if k not in spared}))
+        return before - len(self.labels)
+
+    def _record(self, count: int, cause: str, level: int = logging.WARNING) -> None:
+        record_deletion(self._folder.parent, count, f"{cause} ({self._folder.name}/)", level)
 
     def _spared(self) -> set[str]:
         newest = [key for key in reversed(self.labels) if self.is_answered(self.labels[key])]

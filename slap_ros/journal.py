@@ -40,7 +40,7 @@ def read(path: Path) -> list[dict[str, Any]]:
 
 
 def _archives(path: Path) -> list[Path]:
-    return sorted(path.parent.glob(f"{path.stem}-*.gz"))
+    return sorted(path.parent.glob(f"{path.stem}-{'[0-9]' * 6}.gz"))
 
 
 def _archive(path: Path) -> None:

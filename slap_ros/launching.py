@@ -4,6 +4,8 @@ Standard library only: see the package's docstring.
 """
 
 import re
+import signal
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +14,10 @@ from typing import Literal
 from slap_ros import SlapError
 
 CANNOT_START = 2  # a node's exit status when starting it again would not help
+SHORTAGE = 75  # and when it lacks disk or memory to start with, which may pass
 RESTART_SECONDS = 2.0
+TRIES = 3  # starts in a row that end in the same way, after which a node is given up
+SETTLED_SECONDS = 300  # a node that has run this long did start
 RVIZ_CONFIG = Path(__file__).with_name("slap.rviz")
 _FLAG = ("true", "false")
 
@@ -24,7 +29,7 @@ class Argument:
     choices: tuple[str, ...] = ()
 
 
-# An empty default leaves the setting to the config file.
+# An empty default leaves the setting to the config file, or else to the work folder.
 ARGUMENTS = {
     "image": Argument(
         "image",
@@ -83,8 +88,15 @@ PLACE_PARAMETERS = {
     **{
         name: ARGUMENTS[name] for name in ("workdir", "config", "source", "topic", "frames", "loop")
     },
-    "condition_images": ARGUMENTS["condition_images"],
+    **{name: ARGUMENTS[name] for name in ("condition_images", "role")},
     "cameras": Argument("", "The names of several cameras, with commas. Each prefixes its topics."),
+}
+# What follows from a role. With the two sides on two hosts, neither makes room for the other.
+_APART: dict[str, object] = {"cpu_share": 1.0, "training.gpu_share": 1.0}
+ROLE_SETTINGS = {
+    "all": {},
+    "robot": _APART,
+    "learner": _APART | {"budget.battery_topic": ""},  # the robots' batteries are their own affair
 }
 # What the robots of a fleet share with their learner.
 _SHARED = ("samples", "get_model", "wanted_version", "training_status")
@@ -98,15 +110,39 @@ class Plan:
     remappings: dict[str, str]
     rviz: bool
     role: str
+    use_sim_time: bool
 
     @property
     def rviz_arguments(self) -> list[str]:
-        return ["-d", str(RVIZ_CONFIG), "--ros-args", "-r", f"__ns:={self.namespace}"]
+        clock = f"use_sim_time:={str(self.use_sim_time).lower()}"
+        return ["-d", str(RVIZ_CONFIG), "--ros-args", "-r", f"__ns:={self.namespace}", "-p", clock]
 
-    def after_exit(self, node: str, status: int) -> Literal["restart", "leave", "stop"]:
-        if status != CANNOT_START:
-            return "restart" if status else "leave"
-        return "stop" if NODES[node].essential or self.role == "learner" else "leave"
+
+class Restarts:
+    """Decides what follows when a node ends."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._started = dict.fromkeys(plan.nodes, time.monotonic())
+        self._failures: dict[str, list[int]] = {name: [] for name in plan.nodes}
+
+    def after_exit(self, node: str, status: int) -> tuple[Literal["restart", "leave", "stop"], str]:
+        """What to do, and what to tell the user."""
+        if status == 0:
+            return "leave", ""
+        failures, now = self._failures[node], time.monotonic()
+        may_pass = status in (SHORTAGE, -signal.SIGKILL, -signal.SIGTERM)
+        if may_pass or now - self._started[node] > SETTLED_SECONDS or status not in failures:
+            failures.clear()
+        failures.append(status)
+        self._started[node] = now
+        how = f"status {status}" if status > 0 else f"the signal '{signal.strsignal(-status)}'"
+        if status != CANNOT_START and len(failures) < TRIES:
+            return "restart", f"The {node} ended with {how}. Starting it again."
+        cause = "cannot start" if status == CANNOT_START else f"has ended {TRIES} times with {how}"
+        if NODES[node].essential or self._plan.role == "learner":
+            return "stop", f"The {node} {cause}, so the launch ends. Its message above says why."
+        return "leave", f"The {node} {cause}. Its message above says why. Detection goes on."
 
 
 def make_plan(given: Mapping[str, str]) -> Plan:
@@ -142,11 +178,7 @@ def make_plan(given: Mapping[str, str]) -> Plan:
         raise SlapError("Argument 'condition_images' takes one topic or two.")
     for topic in filter(None, map(str.strip, topics)):
         _ros_name("condition_images", topic)
-    shared |= chosen("condition_images")
-    if values["role"] != "all":  # then neither side has to make room for the other
-        shared |= {"cpu_share": 1.0, "training.gpu_share": 1.0}
-    if values["role"] == "learner":
-        shared["budget.battery_topic"] = ""  # the robots' batteries are their own affair
+    shared |= chosen("condition_images", "role")
     nodes = {
         name: shared | (chosen("source", "topic", "frames", "loop") if name == "player" else {})
         for name, kind in NODES.items()
@@ -158,7 +190,8 @@ def make_plan(given: Mapping[str, str]) -> Plan:
     }
     if not nodes:
         raise SlapError("With role:=learner and learn:=false there is nothing to start.")
-    return Plan(nodes, namespace, remappings, values["rviz"] == "true", values["role"])
+    rviz, use_sim_time = (values[name] == "true" for name in ("rviz", "use_sim_time"))
+    return Plan(nodes, namespace, remappings, rviz, values["role"], use_sim_time)
 
 
 def _ros_name(argument: str, name: str) -> str:

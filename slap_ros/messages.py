@@ -8,7 +8,9 @@ from typing import Literal
 import numpy as np
 
 from slap_ros.boxes import Box
+from slap_ros.clocks import Instant
 
+REPLAY = "replay"  # the robot of a replay's frames
 Split = Literal["train", "held_out"]
 Velocity = tuple[float, float]  # of the picture, rightwards and downwards, in widths per second
 
@@ -36,7 +38,9 @@ class Times:
 
     stamp: float | None = None  # the stream's clock
     captured: float | None = None  # UTC, by the robot's clock
-    stored: float | None = field(default=None, compare=False)  # UTC, by the learner's
+    instant: Instant | None = field(default=None, compare=False)  # of capture, to the learner
+    stored: float | None = field(default=None, compare=False)  # by the work folder's clock
+    replayed: bool = False  # from a recording of the user's, and not from a camera
 
 
 def named_condition(chances: Mapping[str, float]) -> str:
@@ -53,10 +57,11 @@ class Sample:
     version: int
     captured: float = 0.0  # UTC, by the robot's clock
     condition: str = ""  # of the road or the weather, if that is known
+    instant: Instant | None = None  # of capture, as well as the learner's host can tell
 
     @property
     def times(self) -> Times:
-        return Times(self.time, self.captured)
+        return Times(self.time, self.captured, self.instant, replayed=self.id.robot == REPLAY)
 
 
 @dataclass(frozen=True)

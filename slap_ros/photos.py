@@ -1,5 +1,6 @@
 """The camera frames in a report, which must be able to leave it again."""
 
+import math
 import os
 import re
 from pathlib import Path
@@ -12,7 +13,8 @@ _PHOTO = re.compile(rb'<img src="data:image/jpeg[^>]*>')  # its charts are PNGs
 
 def erase_photos(report: Path, doomed: Doomed, frames_erased: int) -> None:
     """Which frames it shows is not known, so all go when any stored frame does."""
-    if not report.exists() or not (frames_erased or doomed(Times(stored=report.stat().st_mtime))):
+    # A replay's report also shows frames that were never stored, which only `forget` dooms.
+    if not report.is_file() or not (frames_erased or doomed(Times(stored=math.inf))):
         return
     # In place, which needs no room on the disk. What a power cut could leave is a broken page.
     with report.open("r+b") as file:

@@ -8,11 +8,10 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 from slap_ros import SlapError
-from slap_ros.config_input import load_settings
-from slap_ros.launching import CANNOT_START, PLACE_PARAMETERS, RESTART_SECONDS, Plan, make_plan
+from slap_ros.detection.stored_settings import launch_settings
+from slap_ros.launching import CANNOT_START, RESTART_SECONDS, Plan, Restarts, make_plan
 
 GRACE_SECONDS = 10
 _PR_SET_PDEATHSIG = 1
@@ -45,11 +44,8 @@ def launch(words: list[str]) -> int:
     plan = make_plan(dict(word.split(":=", 1) for word in words))
 
     # Every node checks its settings too, but here a fault is named once and at once.
-    given = next(iter(plan.nodes.values()))
-    config = Path(str(given["config"])) if "config" in given else None
-    load_settings(
-        config, {key: given[key] for key in given.keys() - {*PLACE_PARAMETERS, "use_sim_time"}}
-    )
+    parameters = next(iter(plan.nodes.values()))
+    launch_settings({key: value for key, value in parameters.items() if key != "use_sim_time"})
     if plan.rviz and not shutil.which("rviz2"):
         raise SlapError("rviz:=true needs rviz2, which is not installed.")
 
@@ -66,16 +62,18 @@ def launch(words: list[str]) -> int:
 
 def _watch(plan: Plan, running: dict[str, subprocess.Popen[bytes]], stop: threading.Event) -> int:
     due: dict[str, float] = {}
+    restarts = Restarts(plan)
     while (running or due) and not stop.is_set():
         for name, process in list(running.items()):
             if (status := process.poll()) is None:
                 continue
             del running[name]
-            action = plan.after_exit(name, status)
+            action, message = restarts.after_exit(name, status)
+            if message and not stop.is_set():
+                print(message, file=sys.stderr)
             if action == "stop":
                 return CANNOT_START
-            if action == "restart" and not stop.is_set():
-                print(f"{name} ended with status {status}. Starting it again.", file=sys.stderr)
+            if action == "restart":
                 due[name] = time.monotonic() + RESTART_SECONDS
         for name in [name for name, when in due.items() if when <= time.monotonic()]:
             del due[name]

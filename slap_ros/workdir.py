@@ -1,17 +1,23 @@
 """The work folder: its format version, one locked subfolder per stage, and crash-safe writes."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import filelock
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from slap_ros import SlapError
+from slap_ros.owners import explain_os_error, handing_back
 
-FORMAT = 3
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+FORMAT = 4
 MARKER = "slap_ros.json"
 
 
@@ -60,6 +66,21 @@ def read_json(path: Path, missing: Any = None) -> Any:
         raise SlapError(f"Cannot read {path}: {error}") from error
 
 
+def write_state(path: Path, state: Any) -> None:
+    write_atomically(path, to_json(state))
+
+
+def read_state(path: Path, kind: type[T], fresh: T) -> T:
+    """Bookkeeping that can start afresh, so that damage to it stops nothing."""
+    try:
+        return TypeAdapter(kind).validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return fresh
+    except (OSError, ValidationError):
+        log.warning("%s is damaged, and starts afresh.", path)
+        return fresh
+
+
 class Workdir:
     """Opening one only reads. A stage writes once it has claimed its subfolder."""
 
@@ -78,7 +99,9 @@ class Workdir:
         self.progress = self.root / "replay.json"
         self.inbox = self.root / "inbox"
         self.answers = self.inbox / "answers"
-        found = read_json(self.root / MARKER, {"format": FORMAT})["format"]
+        self.clock = self.root / "slap_clock.json"
+        self.marker = self.root / MARKER
+        found = read_json(self.marker, {"format": FORMAT})["format"]
         # Older files read as they are, so the marker is all that a stage has to migrate.
         self._is_current = found == FORMAT
         if found not in range(1, FORMAT + 1):
@@ -88,7 +111,7 @@ class Workdir:
 
     @property
     def exists(self) -> bool:
-        return (self.root / MARKER).exists()
+        return self.marker.exists()
 
     def require(self) -> "Workdir":
         if not self.exists:
@@ -104,7 +127,7 @@ class Workdir:
             self._refuse_foreign()
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not (self.exists and self._is_current):
-                write_json(self.root / MARKER, {"format": FORMAT})
+                write_json(self.marker, {"format": FORMAT})
                 self._is_current = True
             folder.mkdir(mode=0o700, exist_ok=True)
             lock = filelock.FileLock(folder / ".lock", timeout=patience, thread_local=False)
@@ -114,18 +137,27 @@ class Workdir:
                 f"Another {folder.name} is using {self.root}. Stop it, or choose another workdir."
             ) from error
         except OSError as error:
-            raise SlapError(f"Cannot write to the work folder {self.root}: {error}") from error
+            cause = explain_os_error(error)
+            raise SlapError(f"Cannot write to the work folder {self.root}. {cause}") from error
         report = self.root.glob(f".{self.report.name}.*.tmp") if folder == self.trainer else ()
-        for draft in (*folder.rglob(".*.tmp"), *report):
+        for draft in filter(Path.is_file, (*folder.rglob(".*.tmp"), *report)):
             draft.unlink()
         return lock
 
+    def as_its_user(self, *paths: Path) -> AbstractContextManager[None]:
+        """What root writes meanwhile, there or else anywhere in it, stays usable by the nodes."""
+        return handing_back(self.marker, paths or [*self._written_over, self.marker, self.inbox])
+
+    @property
+    def _written_over(self) -> list[Path]:
+        stages = self.detector, self.pseudo_labeler, self.augmenter, self.trainer
+        files = self.report, self.metrics, self.progress, self.clock
+        return [*files, *stages, self.condition_monitor]
+
     def _refuse_foreign(self) -> None:
         """A folder may hold the user's own files, but none that we would write over."""
-        ours = [self.report, self.metrics, self.progress, self.detector, self.trainer]
-        ours += [self.pseudo_labeler, self.augmenter, self.condition_monitor]
         # The marker is written before any of these, and so it is looked for after them.
-        taken = [path.name for path in ours if path.exists()]
+        taken = [path.name for path in self._written_over if path.exists()]
         if taken and not self.exists:
             raise SlapError(
                 f"{self.root} is not a work folder, and its {taken[0]} would be overwritten. "

@@ -196,11 +196,11 @@ def test_a_lone_frozen_camera_is_believed_for_a_minute_and_embedded_once(
 
 def test_the_pairs_are_bounded_keep_a_rare_condition_survive_a_restart_and_are_forgotten(workdir):
     workdir.claim(workdir.condition_monitor).release()
-    path, rng = workdir.condition_monitor / "pairs-x-2.npy", np.random.default_rng(0)
+    path, rng = workdir.condition_monitor / f"pairs-{'0' * 12}-2.npy", np.random.default_rng(0)
     memory, pairs = PairMemory(path, (2, 16), 20, False), rng.normal(size=(60, 2, 16))
     for index, pair in enumerate(pairs):
-        assert memory.add(pair, int(index == 0), Times(index, 1e9))
-    assert not memory.add(pairs[-1], 0, Times(99, 1e9))
+        assert memory.add(pair, int(index == 0), Times(index, 1e9, stored=1 + index))
+    assert not memory.add(pairs[-1], 0, Times(99, 1e9, stored=99))
     kept = PairMemory(path, (2, 16), 30, False).embeddings
     assert kept.shape == (2, 20, 16)
     assert np.isclose(kept[0], pairs[0, 0], atol=0.01).all(1).any()

@@ -1,4 +1,6 @@
+import itertools
 import runpy
+import time
 from pathlib import Path
 
 import pytest
@@ -6,8 +8,8 @@ import pytest
 from slap_ros import SlapError
 from slap_ros.cli import main
 from slap_ros.config import Settings, build_settings
-from slap_ros.config_input import load_settings, parse_assignments, parse_frames
-from slap_ros.launching import CANNOT_START, make_plan
+from slap_ros.config_input import parse_assignments, parse_frames, read_config
+from slap_ros.launching import CANNOT_START, SHORTAGE, Restarts, make_plan
 
 ROOT = Path(__file__).parent.parent
 
@@ -27,7 +29,7 @@ ROOT = Path(__file__).parent.parent
 def test_config_files_as_people_save_them_mean_the_same(tmp_path, text):
     (tmp_path / "c.yaml").write_bytes(text)
     expected = build_settings({"threshold": 1.0, "gate.frames": 9})
-    assert load_settings(tmp_path / "c.yaml", {}) == expected
+    assert build_settings(read_config(tmp_path / "c.yaml")) == expected
 
 
 @pytest.mark.parametrize(
@@ -63,7 +65,7 @@ def test_config_files_as_people_save_them_mean_the_same(tmp_path, text):
 def test_a_bad_setting_is_named(tmp_path, text, message):
     (tmp_path / "c.yaml").write_text(text)
     with pytest.raises(SlapError, match=message):
-        load_settings(tmp_path / "c.yaml", {})
+        build_settings(read_config(tmp_path / "c.yaml"))
 
 
 def test_set_takes_lists_flags_numbers_and_specs():
@@ -79,7 +81,7 @@ def test_a_yolo_needs_no_prefix_and_brings_the_defaults_of_yolo_ros():
     assert settings.model == "ultralytics:~/my weights/best.pt"
     assert settings.teachers == ("ultralytics:yolo11m.pt", "hog")
     assert (settings.input_size, settings.threshold) == (640, 0.5)
-    shipped = load_settings(ROOT / "config" / "slap.yaml", {"model": "yolo11n.pt"})
+    shipped = build_settings(read_config(ROOT / "config" / "slap.yaml") | {"model": "yolo11n.pt"})
     assert shipped == build_settings({"model": "yolo11n.pt"})
 
 
@@ -103,9 +105,10 @@ def test_frames_is_a_python_slice():
 
 
 def test_the_shipped_config_holds_the_defaults():
-    assert load_settings(ROOT / "config" / "slap.yaml", {}) == Settings()
+    assert build_settings(read_config(ROOT / "config" / "slap.yaml")) == Settings()
     assert (
-        load_settings(ROOT / "config" / "demo.yaml", {}).gate.min_gain == Settings().gate.min_gain
+        build_settings(read_config(ROOT / "config" / "demo.yaml")).gate.min_gain
+        == Settings().gate.min_gain
     )
 
 
@@ -140,10 +143,34 @@ def test_an_argument_that_is_not_given_leaves_its_setting_to_the_config_file():
 
 
 def test_a_learner_that_cannot_start_does_not_take_detection_with_it():
-    plan = make_plan({})
-    assert plan.after_exit("trainer", CANNOT_START) == "leave"
-    assert plan.after_exit("detector", CANNOT_START) == "stop"
-    assert plan.after_exit("detector", -9) == "restart"
+    restarts = Restarts(make_plan({}))
+    assert restarts.after_exit("trainer", CANNOT_START)[0] == "leave"
+    assert restarts.after_exit("detector", CANNOT_START)[0] == "stop"
+
+
+@pytest.mark.parametrize(
+    ("node", "statuses", "minutes", "outcome"),
+    [
+        ("detector", [1, 1, 1], 0, "stop"),
+        ("detector", [-4, -4, -4], 0, "stop"),
+        ("trainer", [1, 1, 1], 0, "leave"),
+        ("detector", [1, 1, 1], 10, "restart"),
+        ("detector", [1, -11, 1, 1], 0, "restart"),
+        ("detector", [-9] * 5, 0, "restart"),
+        ("trainer", [SHORTAGE] * 5, 0, "restart"),
+    ],
+)
+def test_a_node_that_fails_the_same_way_at_each_start_is_given_up(
+    monkeypatch, node, statuses, minutes, outcome
+):
+    monkeypatch.setattr(time, "monotonic", itertools.count(0, 60 * minutes).__next__)
+    restarts = Restarts(make_plan({}))
+    actions = [restarts.after_exit(node, status)[0] for status in statuses]
+    assert actions == ["restart"] * (len(statuses) - 1) + [outcome]
+
+
+def test_rviz_follows_the_same_clock_as_the_nodes():
+    assert "use_sim_time:=true" in make_plan({"use_sim_time": "true"}).rviz_arguments
 
 
 @pytest.mark.parametrize(

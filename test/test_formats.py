@@ -17,8 +17,10 @@ from frames import files_with_frames
 from slap_ros import journal
 from slap_ros.augmentation.effects import to_batch
 from slap_ros.boxes import class_iou
+from slap_ros.config import Privacy
 from slap_ros.detection.offline import stored_predictor
 from slap_ros.detection.records import serving_log
+from slap_ros.detection.stored_settings import stored_settings
 from slap_ros.forget import expire
 from slap_ros.frames import stored_frames
 from slap_ros.training.records import TrainerState, decision_log
@@ -37,7 +39,7 @@ def old(request, tmp_path, monkeypatch):
 
 
 def test_an_old_work_folder_opens_whole(old, slap, tmp_path):
-    count = FRAMES[found := read_json(old.root / MARKER)["format"]]
+    count = FRAMES[read_json(old.root / MARKER)["format"]]
     frames, decisions = stored_frames(old), journal.read(decision_log(old))
     assert len(frames) == count
     assert "serving, pinned" in slap("models", old)
@@ -51,13 +53,17 @@ def test_an_old_work_folder_opens_whole(old, slap, tmp_path):
     )
     assert np.allclose(ours, theirs, atol=2)
 
-    # Format 1 stored no times, so however old its files are, the days count from the upgrade.
-    expire(old, 1e-4 if found == 1 else 36_500)
+    # However old its frames are, their days count from the upgrade.
+    expire(old, Privacy(keep_days=0.01))
     assert stored_frames(old) == frames
     assert read_json(old.root / MARKER) == {"format": FORMAT}
 
+    settings = stored_settings(old)
+    assert settings.threshold == 0.5
+    assert settings.privacy.expires_replays == (settings.privacy.keep_days != 7)
     slap("models", old, "--use", "auto")
     slap("replay", old, toy.write_frames(tmp_path / "more", range(45, 70)), "--resume")
+    assert stored_settings(old) == settings
     assert journal.read(decision_log(old))[: len(decisions)] == decisions
     assert TrainerState.read(old).candidates > len(decisions)
     slap("forget", old)

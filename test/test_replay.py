@@ -157,7 +157,7 @@ def test_a_work_folder_keeps_the_input_size_that_it_was_made_with(toy_values, wo
 def test_a_resumed_run_takes_its_input_size_from_its_versions(learnt, clip, toy_values):
     path = learnt.detector / "settings.json"
     stored = json.loads(path.read_text())
-    del stored["input_size"]  # as when it equals the general default, and not its family's
+    del stored["given"]["input_size"]  # as when it equals the general default, and not its family's
     path.write_text(json.dumps(stored))
     run_module.run_replay(run_module.Request([clip], frames=slice(100)), learnt.root, {}, True)
     assert metrics(learnt)["settings"]["input_size"] == toy_values["input_size"]

@@ -19,8 +19,9 @@ from slap_ros.cli import main
 from slap_ros.config import build_settings
 from slap_ros.config_input import read_config
 from slap_ros.detection.offline import stored_predictor, stored_version
-from slap_ros.detection.records import ServingState, stored_settings
+from slap_ros.detection.records import ServingState
 from slap_ros.detection.serving import ModelServer
+from slap_ros.detection.stored_settings import stored_settings
 from slap_ros.frames import FrameStore
 from slap_ros.labeling.roster import load_committee
 from slap_ros.labeling.scene import Scene
@@ -172,9 +173,10 @@ def test_a_lean_student_is_refused_while_a_wanted_class_is_unproven(
 
 def test_a_restart_needs_no_torch_and_survives_a_damaged_compiled_model(lean):
     code = (
-        "import sys, pathlib, numpy; from slap_ros.detection import serving, records;"
+        "import sys, pathlib, numpy; from slap_ros.detection import serving;"
+        "from slap_ros.detection.stored_settings import stored_settings;"
         "w = serving.Workdir(pathlib.Path(sys.argv[1]));"
-        "s = serving.ModelServer(records.stored_settings(w), w, None);"
+        "s = serving.ModelServer(stored_settings(w), w, None);"
         "print(s.current.predictor.run(numpy.ones((48, 64, 3), 'u1'))[1].sum());"
         "print('torch' in sys.modules)"
     )

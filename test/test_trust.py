@@ -11,12 +11,11 @@ from frames import files_with_frames, labelled
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slap_ros import budgets, journal
-from slap_ros.budgets import Allowance, Pacer, battery_is_low
-from slap_ros.config import Budget
+from slap_ros import journal
+from slap_ros.budgets import Pacer, battery_is_low
+from slap_ros.clocks import Instant
 from slap_ros.detection.records import ServingState, serving_log
 from slap_ros.detection.serving import ModelServer
-from slap_ros.forget import expire
 from slap_ros.frames import read_labels, stored_frames
 from slap_ros.messages import Origin, Times
 from slap_ros.models.store import ModelStore
@@ -164,29 +163,21 @@ def test_a_forgotten_frame_that_arrives_late_is_not_stored(
 ):
     def frame(index, captured):
         one = labelled(index, "held_out")
-        return replace(one, labels=replace(one.labels, times=Times(1.0, captured)))
+        return replace(one, labels=replace(one.labels, times=Times(1.0, time.time(), captured)))
 
     if not trainer_has_run:
         shutil.rmtree(learnt.trainer)
-    before = time.time()
+    before = Instant.now()
     slap("forget", learnt)
     trainer = TrainerStage(settings_with(), learnt)
     trainer.add(frame(1, before))
-    trainer.add(frame(2, time.time()))
+    trainer.add(frame(2, Instant.now()))
     assert [one.id.sequence for one in stored_frames(learnt).values()] == [3]
 
 
 def test_forget_between_a_day_and_itself_takes_that_day(learnt, slap):
     days = sorted(utc(one.times.captured)[:10] for one in stored_frames(learnt).values())
     assert " 0 remain" in slap("forget", learnt, "--between", days[0], days[-1])
-
-
-def test_frames_expire_after_seven_days_by_default(learnt, settings_with, monkeypatch):
-    now, frames, days = time.time(), files_with_frames(learnt), settings_with().privacy.keep_days
-    for age, left in ((6.9, frames), (7.1, set())):
-        monkeypatch.setattr(time, "time", lambda age=age: now + age * 86_400)
-        expire(learnt, days)
-        assert files_with_frames(learnt) == left
 
 
 def test_with_storage_in_memory_it_learns_and_writes_no_frame(toy_values, workdir, clip):
@@ -201,21 +192,6 @@ def test_a_report_can_do_without_pictures(toy_values, workdir, clip):
     run_replay(Request([clip], frames=slice(0, 12)), workdir.root, values)
     assert stored_frames(workdir)
     assert workdir.report not in files_with_frames(workdir)
-
-
-def test_the_days_writes_are_counted_across_a_restart_and_start_again_next_day(
-    tmp_path, monkeypatch
-):
-    budget, now = Budget(gigabytes_per_day=1, free_megabytes=0), 100.5 * 86_400
-    monkeypatch.setattr(time, "time", lambda: now)
-    Allowance(tmp_path, budget, share=0.5).spend(450_000_000)
-    allowance = Allowance(tmp_path, budget, share=0.5)
-    assert allowance.shortage(40_000_000) == ""
-    assert "gigabytes_per_day" in allowance.shortage(60_000_000)
-    now += 86_400
-    assert allowance.shortage(60_000_000) == ""
-    monkeypatch.setattr(budgets, "free_megabytes", lambda _: 50)
-    assert "nearly full" in allowance.shortage(60_000_000)
 
 
 def test_a_battery_at_the_limit_does_not_flap_and_may_count_in_per_cent():

@@ -11,7 +11,8 @@ from pathlib import Path
 from PIL import Image
 
 from slap_ros import journal
-from slap_ros.detection.records import ServingState, stored_settings
+from slap_ros.detection.records import ServingState
+from slap_ros.detection.stored_settings import stored_settings
 from slap_ros.frames import read_labels, stored_frames
 from slap_ros.sources.decode import read_image
 from slap_ros.training.records import decision_log

@@ -129,6 +129,8 @@ def config() -> str:
         line = f"{name}: {value}"
         if key in BY_FAMILY:  # left unset, to follow the model and the student
             line = f"# {line}  # the default depends on the family"
+        elif key == "privacy.keep_days":
+            line = f"# {line}  # once it is set, a replay's frames expire too"
         lines += [f"{indent}# {field.description}", indent + line]
     return "\n".join(lines) + "\n"
 

@@ -42,20 +42,19 @@ class AugmenterStage:
             workdir.training_frames, settings.augmentation, self._rng, in_memory, self._answers
         )
         self.rounds = Rounds(settings.training, self.memory.store.labels)
-        self.keeper = Keeper(
-            workdir, workdir.augmenter, settings.privacy.keep_days, self.memory.erase
-        )
+        self.keeper = Keeper(workdir, workdir.augmenter, settings.privacy, self.memory.erase)
         self._picker = Picker(settings, self.memory, self.rounds, self._rng)
 
     def add(self, frame: LabelledFrame) -> None:
-        wanted = frame.labels.split == "train" and self.keeper.admits(frame.labels.times)
-        if wanted and self.memory.store.add(frame):
+        admitted = frame.labels.split == "train" and self.keeper.admit_frame(frame)
+        if admitted and self.memory.store.add(admitted):
             self._earn(1)
 
     def take_answers(self) -> None:
         """A frame that a person's answer bears on is trained on as if it were new."""
         self.memory.store.take_answers()
-        if self._answers.latest > self._answered:
+        # It falls when an answer is taken back, and the next may then have any higher number.
+        if self._answers.latest != self._answered:
             frames = self.memory.store.answered_since(self._answered)
             self._answered = self._answers.latest
             self._earn(frames)

@@ -33,7 +33,7 @@ def classify(sources: list[Source], settings: Settings, workdir: Workdir, output
         each = [_shots(source, [t[1][i] for t in turns]) for i, source in enumerate(sources)]
         for (now, _), *shots in zip(tqdm(turns, unit="pair", disable=None), *each, strict=True):
             sights.append(stage.see(shots, now))
-            stage.remember(sights[-1], Times(now, time.time()))
+            stage.remember(sights[-1], Times(now, time.time(), replayed=True))
         stage.train()
         readings, learnt = [stage.read(sight) for sight in sights], len(stage.pairs)
 

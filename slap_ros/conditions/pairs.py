@@ -1,7 +1,6 @@
 """The unlabelled pairs, as embeddings, in a file of fixed size."""
 
 import logging
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,8 @@ ALIKE = 0.995  # cosine from which a pair is nothing new
 
 
 def _record(views: int, features: int) -> np.dtype:
-    times = [(name, "<f8") for name in ("stamp", "captured", "stored")]  # stored 0: unused
+    """`stored` is 0 in an unused row, and `captured` is negated in a pair from a recording."""
+    times = [(name, "<f8") for name in ("stamp", "captured", "stored")]
     return np.dtype([*times, ("label", "<u2"), ("embeddings", "<f2", (views, features))])
 
 
@@ -32,7 +32,11 @@ def _open(path: Path) -> np.ndarray | None:
 
 def _erase(rows: np.ndarray, doomed: Doomed) -> int:
     times = enumerate(rows[["stamp", "captured", "stored"]].tolist())
-    gone = [index for index, row in times if row[2] and doomed(Times(*row))]
+    gone = [
+        index
+        for index, (stamp, captured, stored) in times
+        if stored and doomed(Times(stamp, abs(captured), stored=stored, replayed=captured < 0))
+    ]
     rows[gone] = np.zeros(1, rows.dtype)
     if gone and isinstance(rows, np.memmap):
         rows.flush()
@@ -41,7 +45,7 @@ def _erase(rows: np.ndarray, doomed: Doomed) -> int:
 
 def erase_stored_pairs(folder: Path, doomed: Doomed) -> int:
     """Of every model and number of cameras that the folder has seen."""
-    files = map(_open, list(folder.glob("pairs-*.npy")))
+    files = map(_open, list(folder.glob(f"pairs-{'?' * 12}-[12].npy")))
     return sum(_erase(rows, doomed) for rows in files if rows is not None)
 
 
@@ -75,7 +79,8 @@ class PairMemory:
             return False
         spare = rows["label"] == np.bincount(rows["label"]).argmax()
         row = np.where(spare | (rows["stored"] == 0), rows["stored"], np.inf).argmin()
-        rows[row] = times.stamp or 0, times.captured or 0, time.time(), label, embeddings
+        captured = (times.captured or 0) * (-1 if times.replayed else 1)
+        rows[row] = times.stamp, captured, times.stored, label, embeddings
         return True
 
     def erase(self, doomed: Doomed) -> int:

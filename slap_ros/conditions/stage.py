@@ -41,7 +41,7 @@ class ConditionStage:
         self._shape = views, self._examples.embeddings.shape[2]
         path, privacy = folder / f"pairs-{model}-{views}.npy", settings.privacy
         self.pairs = PairMemory(path, self._shape, own.max_pairs, privacy.in_memory)
-        self.keeper = Keeper(workdir, folder, privacy.keep_days, self._erase)
+        self.keeper = Keeper(workdir, folder, privacy, self._erase)
         self._views = [View() for _ in range(views)]
         self.train()
 
@@ -72,9 +72,9 @@ class ConditionStage:
         return {self._examples.names[i]: float(chances[i]) for i in np.argsort(-chances)}
 
     def remember(self, sight: Sight, times: Times) -> None:
-        if sight.is_whole and self._settings.learn and self.keeper.admits(times):
+        if sight.is_whole and self._settings.learn and (admitted := self.keeper.admit(times)):
             label = int(self._chances(sight).argmax())
-            self._untaught += self.pairs.add(sight.embeddings, label, times)
+            self._untaught += self.pairs.add(sight.embeddings, label, admitted)
 
     @property
     def is_due(self) -> bool:

@@ -10,12 +10,13 @@ from slap_ros.detection.records import (
     ServingState,
     pin_request,
     serving_log,
-    stored_settings,
 )
+from slap_ros.detection.stored_settings import stored_settings
+from slap_ros.inbox import post
 from slap_ros.models.store import ModelStore
 from slap_ros.table import table
 from slap_ros.training.records import decision_log
-from slap_ros.workdir import BusyError, Workdir, write_json
+from slap_ros.workdir import BusyError, Workdir
 
 ANSWER_SECONDS = 120
 
@@ -50,8 +51,7 @@ def use_version(workdir: Workdir, choice: str) -> str:
     if choice != "auto" and not (choice.isdecimal() and int(choice) < 2**32):
         raise SlapError(f"--use takes a version number or 'auto', not '{choice}'.")
     request = PinRequest(id=uuid.uuid4().hex, version=None if choice == "auto" else int(choice))
-    workdir.inbox.mkdir(exist_ok=True)
-    write_json(pin_request(workdir), request.model_dump())
+    post(workdir, pin_request(workdir), request)
     with suppress(BusyError):  # then the running detector will find the request
         workdir.claim(workdir.detector, patience=0).release()
         _apply_here(workdir)

@@ -12,7 +12,8 @@ from tqdm import tqdm
 
 from slap_ros import SlapError
 from slap_ros.coco import category_ids
-from slap_ros.detection.records import ServingState, stored_settings, zero_manifest
+from slap_ros.detection.records import ServingState, zero_manifest
+from slap_ros.detection.stored_settings import stored_settings
 from slap_ros.frames import stored_frames
 from slap_ros.images import fitted
 from slap_ros.models.predictor import Predictor
@@ -70,7 +71,7 @@ def export_onnx(workdir: Workdir, number: int | None, shape: str, output: Path) 
 
 
 def _camera_size(workdir: Workdir) -> tuple[int, int]:
-    latest = max(stored_frames(workdir), key=lambda path: path.stat().st_mtime, default=None)
+    latest = next(reversed(stored_frames(workdir)), None)
     height, width = read_image(latest).shape[:2] if latest else (480, 640)
     return width, height
 

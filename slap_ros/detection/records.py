@@ -3,11 +3,9 @@
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, Field
 
-from slap_ros.config import Settings, build_settings
 from slap_ros.models.store import Manifest, ModelStore, VersionError
 from slap_ros.workdir import Workdir, read_json, write_json
 
@@ -42,6 +40,11 @@ def serving_log(workdir: Workdir) -> Path:
     return workdir.detector / "serving.jsonl"
 
 
+def heartbeat(workdir: Workdir) -> Path:
+    """A file whose time is the last at which the detector is known to have run."""
+    return workdir.detector / "alive"
+
+
 def pin_request(workdir: Workdir) -> Path:
     return workdir.inbox / "pin.json"
 
@@ -52,20 +55,3 @@ def zero_manifest(workdir: Workdir) -> Manifest | None:
         with suppress(VersionError):
             return store.manifest(0)
     return None
-
-
-def fixed_settings(workdir: Workdir) -> dict[str, Any]:
-    """What a work folder's versions were made with, and so is the default in that folder."""
-    return {"input_size": zero.input_size} if (zero := zero_manifest(workdir)) else {}
-
-
-def store_settings(workdir: Workdir, settings: Settings) -> None:
-    write_json(workdir.detector / "settings.json", settings.flat())
-
-
-def stored_settings(workdir: Workdir) -> Settings:
-    """The settings of the last run, or the defaults. The device is this machine's own affair."""
-    values = read_json(workdir.detector / "settings.json", {})
-    if values.get("device", "").startswith("cuda"):
-        values["device"] = "auto"
-    return build_settings(values)

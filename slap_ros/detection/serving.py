@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from slap_ros import SlapError
 from slap_ros.config import Settings, build_settings
 from slap_ros.detection.history import History, if_the_disk_allows
-from slap_ros.detection.records import PinRequest, ServingState, pin_request, store_settings
+from slap_ros.detection.records import PinRequest, ServingState, pin_request
+from slap_ros.inbox import Inbox
 from slap_ros.models.predictor import Predictor
 from slap_ros.models.store import Manifest, ModelStore, ReadChunk, Version, VersionError
 from slap_ros.models.versions import fetch_zero, load_predictor, version_zero, wanted_of
@@ -51,8 +51,7 @@ class ModelServer:
         self.warm_up_shape: tuple[int, ...] = (480, 640, 3)
         self.trouble = ""  # with the last change of version
         self.zero = version_zero(self._store, settings)
-        with if_the_disk_allows():
-            store_settings(workdir, settings)
+        self._pins = Inbox(workdir, pin_request(workdir).name, PinRequest)
         self.state = ServingState.read(workdir)
         self._serve(self._last_good(), "start")
 
@@ -99,15 +98,8 @@ class ModelServer:
 
     def poll(self) -> None:
         """Carry out a waiting `slap models --use`, and write down what has happened."""
-        path = pin_request(self._workdir)
-        if path.exists():
-            text = path.read_bytes()
-            try:
-                self._pin(PinRequest.model_validate_json(text))
-            except ValidationError:
-                log.warning("Dropping %s: `slap models --use` did not write it.", path)
-            if path.read_bytes() == text:  # else a newer request has come
-                path.unlink()
+        for request in self._pins.take():
+            self._pin(request)
         self.history.flush()
 
     def close(self) -> None:

@@ -1,11 +1,12 @@
 """The detector stage: detections for every frame that it is given, and samples for the learner."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from slap_ros.boxes import Box
+from slap_ros.clocks import Instant
 from slap_ros.detection.clock import StreamClock
 from slap_ros.detection.serving import ModelServer
 from slap_ros.detection.tracker import Tracker
@@ -53,4 +54,5 @@ class DetectorStage:
 
     def sample(self, identity: SampleId, image: np.ndarray, result: Result) -> Sample:
         small, boxes = shrink(image, result.with_doubtful, SAMPLE_SIZE)
-        return Sample(identity, self.clock.time, to_jpeg(small), boxes, result.version, time.time())
+        sample = Sample(identity, self.clock.time, to_jpeg(small), boxes, result.version)
+        return replace(sample, captured=time.time(), instant=Instant.now())

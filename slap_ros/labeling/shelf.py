@@ -28,7 +28,8 @@ class Shelf:
         return self._used[spec][1]
 
     def clear_unused(self) -> None:
-        for place in {*self._folder.iterdir()} - {place for place, _ in self._used.values()}:
+        ours = {*filter(Path.is_dir, self._folder.glob("[0-9a-f]" * 12))}
+        for place in ours - {place for place, _ in self._used.values()}:
             shutil.rmtree(place)
 
     def _open(self, store: ModelStore, spec: str, size: int) -> Version:

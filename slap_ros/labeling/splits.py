@@ -1,6 +1,5 @@
 """Which frames train and which are held out: by blocks of time, and by what was seen before."""
 
-import time
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import numpy as np
 
 from slap_ros.forgetting import Doomed
 from slap_ros.messages import Sample, Split, Times
-from slap_ros.workdir import read_json, write_atomically, write_json
+from slap_ros.workdir import read_state, write_atomically, write_state
 
 CELLS = (32, 24)
 REMEMBERED = 8192  # views
@@ -69,21 +68,32 @@ class ViewMemory:
         elif not self._path.exists() or self._path.stat().st_size != size:
             write_atomically(self._path, bytes(size))
         self.views = np.zeros(REMEMBERED, _RECORD) if in_memory else np.memmap(self._path, _RECORD)
-        if not self._since.exists():
-            write_json(self._since, time.time())
-        self._times = Times(stored=read_json(self._since))
+        # Formats 2 and 3 stored a bare time.
+        known = read_state(self._since, Times | float | None, None)  # type: ignore[arg-type]
+        self._times: Times | None = known if isinstance(known, Times) else None
+        if not self._times and self.views["order"].any():
+            self._times = Times()
+
+    def note(self, times: Times) -> None:
+        """A view of these times is about to be remembered."""
+        oldest = self._times or times
+        self._keep(Times(stored=oldest.stored, replayed=oldest.replayed and times.replayed))
 
     def erase(self, doomed: Doomed) -> int:
-        if not doomed(self._times):
+        if not (self._times and doomed(self._times)):
             return 0
         count = int(np.count_nonzero(self.views["order"]))
         self.views.fill(0)
         if isinstance(self.views, np.memmap):
             self.views.flush()
-        self._times = Times(stored=time.time())
-        with suppress(OSError):  # then they are only erased too early
-            write_json(self._since, self._times.stored)
+        self._keep(None)
         return count
+
+    def _keep(self, times: Times | None) -> None:
+        if times != self._times:
+            self._times = times
+            with suppress(OSError):  # then they are only erased too early
+                write_state(self._since, times)
 
 
 class Splitter:

@@ -52,9 +52,7 @@ class LabelerStage:
         self._claim = workdir.claim(workdir.pseudo_labeler)
         self._views = ViewMemory(workdir.pseudo_labeler, settings.privacy.in_memory)
         self._splitter = Splitter(self._views, settings.labeling.block_seconds)
-        self.keeper = Keeper(
-            workdir, workdir.pseudo_labeler, settings.privacy.keep_days, self._erase
-        )
+        self.keeper = Keeper(workdir, workdir.pseudo_labeler, settings.privacy, self._erase)
         self.committee = load_committee(settings, workdir.pseudo_labeler / "teachers", zero)
         self._streams: dict[tuple[str, str, str], _Stream] = {}
         self._followed_from = (1 + settings.labeling.teaching(settings.model).positive_score) / 2
@@ -65,8 +63,9 @@ class LabelerStage:
         self, sample: Sample, turning: tuple[float, float] | None = None
     ) -> list[LabelledFrame]:
         """The frames labelled, or revised, on the strength of this sample. Often none."""
-        if not self.keeper.admits(sample.times):
+        if not (times := self.keeper.admit(sample.times)):
             return []
+        self._views.note(times)
         self.counts["samples"] += 1
         image = decode_bytes(sample.jpeg)
         if is_blank(image):

@@ -1,7 +1,9 @@
 """Versions on disk: immutable, checksummed, and either whole or absent."""
 
 import hashlib
+import logging
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterator
@@ -17,6 +19,7 @@ from slap_ros.images import snapped
 from slap_ros.models.calibration import Corrections
 from slap_ros.workdir import sync
 
+log = logging.getLogger(__name__)
 MANIFEST = "manifest"
 CHUNK = 4 * 2**20
 
@@ -126,7 +129,8 @@ class ModelStore:
         self._root = stage_folder / "versions"
 
     def numbers(self) -> list[int]:
-        return sorted(int(path.parent.name) for path in self._root.glob(f"[0-9]*/{MANIFEST}"))
+        names = (path.parent.name for path in self._root.glob(f"*/{MANIFEST}"))
+        return sorted(int(name) for name in names if re.fullmatch(r"\d{6,}", name))
 
     def manifest(self, number: int) -> Manifest:
         return parse_manifest(number, self.read_chunk(number, MANIFEST, 0))
@@ -208,6 +212,12 @@ class ModelStore:
         """Delete all but version 0, those in `spare`, and the newest `keep` others."""
         others = [number for number in self.numbers() if number and number not in spare]
         for number in others[:-keep]:
+            log.info(
+                "Deleted version %d of the %s's, as 'keep_versions' is %d.",
+                number,
+                self._root.parent.name,
+                keep,
+            )
             self._remove(number)
 
     def sweep(self) -> None:

@@ -26,7 +26,9 @@ class Augmenter(LearnerNode):
         from slap_ros.augmentation.stage import AugmenterStage
 
         self._stage = AugmenterStage(self.settings, self.workdir)
-        self._allowance = Allowance(self.workdir.augmenter, self.settings.budget, WRITE_SHARE)
+        self._allowance = Allowance(
+            self.workdir, self.workdir.augmenter, self.settings.budget, WRITE_SHARE
+        )
         privacy = self.settings.privacy
         log.info(
             "Camera frames are stored %s, for up to %g days. `slap forget` deletes them.",

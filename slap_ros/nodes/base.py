@@ -17,12 +17,18 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from slap_ros import SlapError
-from slap_ros.launching import CANNOT_START
+from slap_ros.detection.history import if_the_disk_allows
+from slap_ros.launching import CANNOT_START, SHORTAGE
 from slap_ros.nodes.parameters import read_parameters
+from slap_ros.owners import explain_os_error
 from slap_ros.workdir import Workdir
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
+
+
+class ShortageError(Exception):
+    """A node lacks the disk or the memory to start with. It may have them at the next try."""
 
 
 def latched(depth: int = 1) -> QoSProfile:
@@ -89,7 +95,8 @@ class SlapNode(Node):
         ours.handlers, ours.propagate = [_ToRosLog(self.get_logger())], False
         ours.setLevel(logging.INFO)
 
-        self.settings, self.place = read_parameters(self, live)
+        self.launch = read_parameters(self, live)
+        self.settings, self.place = self.launch.settings, self.launch.place
         self.workdir = Workdir(Path(str(self.place["workdir"])))
         names = [name for name in str(self.place["cameras"]).split(",") if name]
         self.cameras = [f"{name.strip()}/" for name in names] or [
@@ -101,6 +108,11 @@ class SlapNode(Node):
     def work(self) -> None:
         """Runs on its own thread. The node ends when it returns."""
         threading.Event().wait()
+
+    def store_settings(self) -> None:
+        """For a node that has started with them."""
+        with if_the_disk_allows():
+            self.launch.store(self.workdir, self.get_name())
 
     def ros_time(self) -> float:
         return float(self.get_clock().now().nanoseconds / 1e9)
@@ -131,7 +143,17 @@ class SlapNode(Node):
             job()
         except Exception as error:
             if not self._stop.is_set():  # afterwards, it is only the shutdown that it ran into
-                explained = isinstance(error, SlapError | OSError)
-                log.error("%s", error if explained else traceback.format_exc())
-                self._status = CANNOT_START if isinstance(error, SlapError) else 1
+                message, self._status = _explain(error)
+                log.error("%s", message)
         self._stop.set()
+
+
+def _explain(error: Exception) -> tuple[str, int]:
+    """What to say, and the status to end with."""
+    if isinstance(error, ShortageError):
+        return str(error), SHORTAGE
+    if isinstance(error, SlapError):
+        return str(error), CANNOT_START
+    if isinstance(error, OSError):
+        return explain_os_error(error), CANNOT_START if isinstance(error, PermissionError) else 1
+    return traceback.format_exc(), 1

@@ -9,6 +9,7 @@ from typing import Any
 
 from vision_msgs.msg import Classification, ObjectHypothesis
 
+from slap_ros.clocks import Instant
 from slap_ros.conditions.views import Shot
 from slap_ros.detection.health import CameraHealth, Status
 from slap_ros.detection.records import ServingState
@@ -90,7 +91,7 @@ class ConditionMonitor(SlapNode):
             results = [ObjectHypothesis(class_id=name, score=p) for name, p in chances.items()]
             self._answers.publish(Classification(header=newest.header, results=results))
         if ServingState.read(self.workdir).learning:
-            stage.remember(sight, Times(_stamp(newest), time.time()))
+            stage.remember(sight, Times(_stamp(newest), time.time(), Instant.now()))
         if stage.is_due:
             self._due.set()
         self._faults = [

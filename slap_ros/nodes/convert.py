@@ -10,6 +10,7 @@ from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithP
 
 from slap_ros import SlapError
 from slap_ros.boxes import Box
+from slap_ros.clocks import Instant
 from slap_ros.messages import (
     Batch,
     Feedback,
@@ -77,14 +78,15 @@ def sample_out(sample: Sample) -> Any:
     )
 
 
-def sample_in(m: Any) -> Sample:
+def sample_in(m: Any, instant: Instant) -> Sample:
     time, captured = _sane(m.time, m.captured)
     boxes = _boxes_in(m.detections)
-    return Sample(_id_in(m.id), time, m.jpeg.tobytes(), boxes, m.version, captured, m.condition)
+    jpeg = m.jpeg.tobytes()
+    return Sample(_id_in(m.id), time, jpeg, boxes, m.version, captured, m.condition, instant)
 
 
 def labels_out(frame: LabelledFrame) -> Any:
-    labels = frame.labels
+    labels, instant = frame.labels, frame.labels.times.instant or Instant("", 0.0)
     return msg.PseudoLabels(
         id=msg.SampleId(**asdict(labels.id)),
         held_out=labels.split == "held_out",
@@ -93,6 +95,8 @@ def labels_out(frame: LabelledFrame) -> Any:
         velocity=np.array(labels.velocity, np.float32),
         time=labels.times.stamp,
         captured=labels.times.captured,
+        boot=instant.boot,
+        uptime=instant.uptime,
         condition=labels.condition,
         view=labels.view,
         jpeg=byte_field(frame.jpeg),
@@ -100,13 +104,14 @@ def labels_out(frame: LabelledFrame) -> Any:
 
 
 def labels_in(m: Any) -> LabelledFrame:
+    time, captured, uptime = _sane(m.time, m.captured, m.uptime)
     labels = Labels(
         _id_in(m.id),
         "held_out" if m.held_out else "train",
         m.block,
         _boxes_in(m.boxes),
         _sane(*m.velocity),
-        Times(*_sane(m.time, m.captured)),
+        Times(time, captured, Instant(m.boot, uptime)),
         m.condition,
         view=m.view,
     )

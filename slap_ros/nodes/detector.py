@@ -1,5 +1,6 @@
 """The detector node."""
 
+import itertools
 import logging
 import time
 from dataclasses import replace
@@ -11,9 +12,9 @@ from std_srvs.srv import SetBool
 
 from slap_ros import SlapError
 from slap_ros.budgets import Pacer
-from slap_ros.config import LIVE
+from slap_ros.clocks import FolderClock
+from slap_ros.config import LIVE, list_values
 from slap_ros.detection.health import Status, disk_status, model_status
-from slap_ros.detection.history import if_the_disk_allows
 from slap_ros.detection.serving import ModelServer
 from slap_ros.detection.stage import DetectorStage
 from slap_ros.forget import expire
@@ -27,7 +28,7 @@ from slap_ros.nodes.feed import Arrival, Feed
 from slap_ros.nodes.model_link import ModelLink
 
 log = logging.getLogger(__name__)
-EXPIRY_SECONDS = 3600
+STAND_IN_PERIODS = 10  # expiry periods between two looks at the stores of learners that do not run
 
 
 class Detector(LifecycleNodeMixin, SlapNode):
@@ -47,14 +48,16 @@ class Detector(LifecycleNodeMixin, SlapNode):
 
     def work(self) -> None:
         log.info("Loading %s. The work folder is %s.", self.settings.model, self.workdir.root)
+        if kept := self.launch.kept:
+            log.info("From the work folder's earlier runs: %s.", list_values(kept))
         server = ModelServer(self.settings, self.workdir, self._link.read_chunk, self.ros_time)
         for feed in self._feeds:
             feed.stage = DetectorStage(server, feed.topic)
+        self.store_settings()
         self._server = server
         self._loaded.trigger()
         self.in_background(lambda: self._link.serve(server))
-        if not self.settings.learn:
-            self.in_background(self._expire_frames)
+        self.in_background(self._expire_frames)
 
         pacer = Pacer(self.settings.cpu_share if uses_cpu(self.settings) else 1)
         while True:
@@ -149,8 +152,12 @@ class Detector(LifecycleNodeMixin, SlapNode):
         }
 
     def _expire_frames(self) -> None:
-        """With no learner to do it, frames of earlier runs would stay for ever."""
-        while True:
-            with if_the_disk_allows():
-                expire(self.workdir, self.settings.privacy.keep_days)
-            time.sleep(EXPIRY_SECONDS)
+        """Where a learner does not run, the frames of earlier runs would stay for ever."""
+        clock, privacy = FolderClock(self.workdir), self.settings.privacy
+        # A learner that is starting is left to take its folder first.
+        has_learner = self.settings.learn and self.place["role"] == "all"
+        for turn in itertools.count(has_learner):
+            clock.now()  # so that this boot counts, however short it is
+            if turn % STAND_IN_PERIODS == 0:
+                expire(self.workdir, privacy)
+            time.sleep(privacy.expiry_period)

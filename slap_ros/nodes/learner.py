@@ -1,17 +1,19 @@
 """What the learner nodes share: they outlast a shortage, and a message that makes no sense."""
 
+import errno
 import logging
 import time
 from collections.abc import Callable
 
 from slap_ros.budgets import Allowance
 from slap_ros.messages import LabelledFrame
-from slap_ros.nodes.base import Every, SlapNode
+from slap_ros.nodes.base import Every, ShortageError, SlapNode
 from slap_ros.nodes.convert import MessageError
 from slap_ros.sources.decode import DecodeError
 
 log = logging.getLogger(__name__)
 PAUSE = 5.0  # seconds after running out of disk or memory
+_PASSING = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM)
 
 
 def _shortage(error: Exception) -> str:
@@ -40,9 +42,11 @@ class LearnerNode(SlapNode):
         try:
             self.start()
         except Exception as error:
-            if cause := _shortage(error):  # which may have passed when the launch tries again
-                raise OSError(f"The {self.get_name()} cannot start: {cause}.") from error
+            may_pass = not isinstance(error, OSError) or error.errno in _PASSING
+            if may_pass and (cause := _shortage(error)):
+                raise ShortageError(f"The {self.get_name()} cannot start: {cause}.") from error
             raise
+        self.store_settings()
         while True:
             try:
                 self.turn()

@@ -33,7 +33,7 @@ def run(name: str, argv: list[str]) -> NoReturn:
     keep_freed_memory()
     try:
         status = _spin(name, argv, stop)
-    except SlapError as error:
+    except (SlapError, PermissionError) as error:
         print(f"[{name}] {error}", file=sys.stderr)
         status = CANNOT_START
     # The worker may be in the middle of a step, and native thread pools abort if Python is torn

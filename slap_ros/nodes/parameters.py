@@ -1,7 +1,6 @@
 """Settings as ROS parameters: read at the start, described, and for a few, changed later."""
 
 from collections.abc import Callable, Collection
-from pathlib import Path
 from typing import Any
 
 from pydantic.fields import FieldInfo
@@ -14,33 +13,31 @@ from rcl_interfaces.msg import (
 from rclpy.node import Node
 
 from slap_ros import SlapError
-from slap_ros.config import Settings, allowed_range, fields, limits
-from slap_ros.config_input import load_settings
-from slap_ros.detection.records import fixed_settings
+from slap_ros.config import allowed_range, fields, limits
+from slap_ros.detection.stored_settings import LaunchSettings, launch_settings
 from slap_ros.launching import PLACE_PARAMETERS
-from slap_ros.workdir import Workdir
 
 _RCLPYS_OWN = ("use_sim_time", "start_type_description_service")
 
 
-def read_parameters(node: Node, live: Collection[str]) -> tuple[Settings, dict[str, Any]]:
+def read_parameters(node: Node, live: Collection[str]) -> LaunchSettings:
     """The settings, and the parameters that say where the node works. All are then declared with
     the values in force, for `ros2 param` to show."""
     given = {key: one.value for key, one in node.get_parameters_by_prefix("").items()}
     given = {key: value for key, value in given.items() if key not in _RCLPYS_OWN}
     for key in given:
         node.undeclare_parameter(key)
-    place = {key: given.pop(key, one.default) for key, one in PLACE_PARAMETERS.items()}
-    config, workdir = str(place["config"]), Workdir(Path(str(place["workdir"])))
-    settings = load_settings(Path(config) if config else None, given, fixed_settings(workdir))
+    launch = launch_settings(given)
 
     for key, one in PLACE_PARAMETERS.items():
         allowed = ", ".join(one.choices) or "text"
-        _declare(node, key, place[key], _descriptor(one.description, allowed, read_only=True))
-    values = settings.flat()
+        _declare(
+            node, key, launch.place[key], _descriptor(one.description, allowed, read_only=True)
+        )
+    values = launch.settings.flat()
     for key, field in fields():
         _declare(node, key, values[key], _describe(field, read_only=key not in live))
-    return settings, place
+    return launch
 
 
 def on_change(node: Node, live: Collection[str], change: Callable[[dict[str, Any]], None]) -> None:

@@ -8,6 +8,7 @@ from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Imu
 from slap_msgs.msg import PseudoLabels, Sample, TrainingStatus
 
+from slap_ros.clocks import Instant
 from slap_ros.nodes import convert
 from slap_ros.nodes.base import Every, Mailbox, latched
 from slap_ros.nodes.camera import AdaptiveSubscription
@@ -23,7 +24,7 @@ FRESH = 0.5  # seconds for which a motion reading holds
 class PseudoLabeler(LearnerNode):
     def __init__(self) -> None:
         super().__init__("pseudo_labeler")
-        self._samples: Mailbox[tuple[Any, tuple[float, float] | None]] = Mailbox(BACKLOG)
+        self._samples: Mailbox[tuple[Any, Instant, tuple[float, float] | None]] = Mailbox(BACKLOG)
         self._turning, self._turning_at = (0.0, 0.0), -FRESH
         self._trainer_is_behind = self._trainer_is_paused = False
         self._may_report = Every(15)
@@ -48,7 +49,7 @@ class PseudoLabeler(LearnerNode):
         start = time.monotonic()
         if self._trainer_is_paused:  # then labels would only be thrown away
             return
-        frames = stage.add(convert.sample_in(item[0]), item[1]) if item else stage.flush()
+        frames = stage.add(convert.sample_in(*item[:2]), item[2]) if item else stage.flush()
         for frame in frames:
             self._labels.publish(convert.labels_out(frame))
         if frames and self._may_report():
@@ -63,7 +64,7 @@ class PseudoLabeler(LearnerNode):
 
     def _on_sample(self, message: Any) -> None:
         fresh = time.monotonic() - self._turning_at < FRESH
-        self._samples.put((message, self._turning if fresh else None))
+        self._samples.put((message, Instant.of(message.captured), self._turning if fresh else None))
 
     def _on_motion(self, message: Any) -> None:
         self._turning, self._turning_at = turning(message), time.monotonic()

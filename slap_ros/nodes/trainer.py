@@ -52,7 +52,9 @@ class Trainer(LearnerNode):
 
         self._stage = TrainerStage(self.settings, self.workdir, ros_time=self.ros_time)
         self._report = LiveReport(self.settings, self.workdir, self._stage)
-        self._allowance = Allowance(self.workdir.trainer, self.settings.budget, WRITE_SHARE)
+        self._allowance = Allowance(
+            self.workdir, self.workdir.trainer, self.settings.budget, WRITE_SHARE
+        )
         # A GPU has no idle priority: processes take turns on it, so training leaves some out.
         self._rest = 0 if uses_cpu(self.settings) else 1 / self.settings.training.gpu_share - 1
         self._announced = self._stage.best

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from slap_ros import SlapError
 from slap_ros.detection.offline import stored_predictor
-from slap_ros.detection.records import stored_settings
+from slap_ros.detection.stored_settings import stored_settings
 from slap_ros.frames import stored_frames
 from slap_ros.messages import Labels
 from slap_ros.sources.decode import read_image

@@ -12,7 +12,7 @@ from slap_ros.config import Settings
 from slap_ros.detection.serving import ModelServer
 from slap_ros.detection.stage import DetectorStage
 from slap_ros.labeling.stage import LabelerStage
-from slap_ros.messages import Batch, Feedback, LabelledFrame, SampleId
+from slap_ros.messages import REPLAY, Batch, Feedback, LabelledFrame, SampleId
 from slap_ros.models.store import ModelStore
 from slap_ros.sources.source import Frame, Source
 from slap_ros.training.stage import TrainerStage
@@ -69,7 +69,7 @@ class Replay:
                     continue
 
                 # Detect, as the robot would have.
-                identity = SampleId("replay", frame.frame_id, run, frame.position)
+                identity = SampleId(REPLAY, frame.frame_id, run, frame.position)
                 sample = detector.sample(identity, image, detector.detect(image))
                 if self.monitor:
                     sample = replace(sample, condition=self.monitor.name(image, sample.times))

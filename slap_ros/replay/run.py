@@ -11,7 +11,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from slap_ros import SlapError
 from slap_ros.config import build_settings
-from slap_ros.detection.records import fixed_settings, stored_settings
+from slap_ros.detection.stored_settings import store_values, stored_values
 from slap_ros.messages import Batch
 from slap_ros.replay.loop import Replay
 from slap_ros.replay.metrics import gather_metrics, report_frames
@@ -41,8 +41,7 @@ def run_replay(request: Request, folder: Path, values: dict[str, Any], resume: b
     holds_run = bool(Progress.read(workdir).positions) or any(workdir.trainer.glob("*/*.jpg"))
     if holds_run and not resume:
         raise SlapError(f"{folder} already holds a run. Add --resume, or choose another workdir.")
-    stored = stored_settings(workdir).changes() if holds_run else {}
-    settings = build_settings(fixed_settings(workdir) | stored | values)
+    settings = build_settings(stored_values(workdir) | values)
     frames = request.frames or slice(None)
     sources = [
         open_source(p, request.topic, frames, settings.motion.topic) for p in request.sources
@@ -63,6 +62,7 @@ def run_replay(request: Request, folder: Path, values: dict[str, Any], resume: b
         truth = Truth.read(request.labels, scored, learnt(scored))
 
     with closing(Replay(settings, workdir)) as replay, logging_redirect_tqdm():
+        store_values(workdir, settings.of(values))
         batches = _play_all(replay, workdir, sources)
         shown = report_frames(replay, unseen, learnt(unseen))
         metrics = gather_metrics(replay, workdir, shown, truth)

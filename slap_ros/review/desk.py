@@ -14,7 +14,7 @@ from slap_ros import SlapError
 from slap_ros.answers import Answer, Answers
 from slap_ros.boxes import Box, Corners
 from slap_ros.detection.offline import model_classes
-from slap_ros.detection.records import stored_settings
+from slap_ros.detection.stored_settings import stored_settings
 from slap_ros.frames import LabelReader
 from slap_ros.messages import Labels
 from slap_ros.models.registry import resolve_classes
@@ -142,7 +142,8 @@ class Desk:
             label=label,
             stood_still=bool(asked) and question.stood_still,
         )
-        self._answers.give(answer)
+        with self._workdir.as_its_user(self._workdir.inbox):
+            self._answers.give(answer)
         self._done.append((question, answer))
 
     def _show(self, question: Question) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from slap_ros import SlapError
-from slap_ros.detection.records import stored_settings
+from slap_ros.detection.stored_settings import stored_settings
 from slap_ros.review.desk import Desk, GoneError
 from slap_ros.workdir import Workdir
 

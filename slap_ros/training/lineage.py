@@ -55,5 +55,6 @@ class Lineage:
     def keep(self, network: nn.Module) -> None:
         if self._spec != self._settings.model:
             write_atomically(self._checkpoint, weights_of(network))
-            for other in {*self._checkpoint.parent.glob("student-*")} - {self._checkpoint}:
+            others = self._checkpoint.parent.glob(f"student-{'?' * 12}.safetensors")
+            for other in {*others} - {self._checkpoint}:
                 other.unlink()

@@ -60,7 +60,7 @@ class TrainerStage:
             workdir.held_out_frames, limits.max_frames, limits.max_megabytes, answers=answers
         )
         self._recent = store(workdir.calibration_frames, RECENT_FRAMES, limits.max_megabytes)
-        self.keeper = Keeper(workdir, workdir.trainer, settings.privacy.keep_days, self._erase)
+        self.keeper = Keeper(workdir, workdir.trainer, settings.privacy, self._erase)
         self._gate = Gate(settings, self.held_out, read_labelled_for(limits.guard_data, wanted))
         self.state = TrainerState.read(workdir)
         self.versions = Candidates(settings, self.store, self._gate, zero, self.state.best)
@@ -86,8 +86,8 @@ class TrainerStage:
         return self.versions.best
 
     def add(self, frame: LabelledFrame) -> None:
-        if self.keeper.admits(frame.labels.times):
-            (self.held_out if frame.labels.split == "held_out" else self._recent).add(frame)
+        if admitted := self.keeper.admit_frame(frame):
+            (self.held_out if frame.labels.split == "held_out" else self._recent).add(admitted)
 
     @property
     def can_train(self) -> bool:
