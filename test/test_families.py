@@ -177,10 +177,16 @@ def test_version_0_gives_the_boxes_of_the_familys_own_call(trained):
     assert np.quantile(overlaps, 0.1) > 0.95
 
 
-def test_a_torchvision_file_is_recognised_by_its_weights_and_takes_its_own_classes(tmp_path):
+@pytest.mark.parametrize("backbone", [None, "IMAGENET1K_V1"])
+def test_a_torchvision_file_is_recognised_by_its_weights_and_takes_its_own_classes(
+    tmp_path, monkeypatch, backbone
+):
+    torch.manual_seed(0)
+    download = torchvision.models.mobilenet_v3_large().state_dict()
+    monkeypatch.setattr(torchvision.models.WeightsEnum, "get_state_dict", lambda *_, **__: download)
     torch.manual_seed(0)
     model = torchvision.models.get_model(
-        "ssdlite320_mobilenet_v3_large", weights_backbone=None, num_classes=3
+        "ssdlite320_mobilenet_v3_large", weights_backbone=backbone, num_classes=3
     )
     image = square(np.random.default_rng(0), (320, 320))[0]
     with torch.no_grad():
@@ -198,12 +204,20 @@ def test_a_torchvision_file_is_recognised_by_its_weights_and_takes_its_own_class
     assert class_iou(expected, predictor.detect(image)).max() > 0.99
 
 
+def test_a_torchvision_file_of_another_network_is_not_blamed_on_its_classes(tmp_path):
+    torch.save(torchvision.models.resnet18().state_dict(), tmp_path / "best.pth")
+    with pytest.raises(SlapError, match="fits none") as refusal:
+        build(f"torchvision:{tmp_path}")
+    assert "classes" not in str(refusal.value).replace(str(tmp_path), "")
+
+
 @pytest.mark.parametrize(
     ("spec", "cause"),
     [
         ("torchvision:ssdlite320_mobilenet", "Did you mean 'ssdlite320_mobilenet_v3_large'"),
         ("ultralytics:my_own.pt", "do not exist"),
         ("lean:resnet19", "resnet18"),
+        ("best.onnx", "was exported from"),
         ("hf:/no/such/folder", "is no folder"),
     ],
 )

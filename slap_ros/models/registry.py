@@ -60,6 +60,8 @@ def _build(spec: str, size: int, classes: dict[int, str] | None, pretrained: boo
             raise SlapError(f"Cannot import the adapter in '{spec}': {error}") from error
         detector: Detector = adapter(argument)
         return detector
+    if spec.lower().endswith((".onnx", ".engine", ".xml", ".tflite")):
+        raise SlapError(f"{spec} cannot be trained. Give the weights that it was exported from.")
     raise SlapError(
         f"'{spec}' is not a model spec. Write FILE.pt for a YOLO, or hf:NAME, torchvision:NAME, "
         "lean:NAME or python:MODULE.CLASS[:NAME]."

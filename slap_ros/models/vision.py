@@ -1,6 +1,10 @@
 """The `torchvision:` family: SSD, RetinaNet, FCOS and the R-CNNs, by name or from a file."""
 
+import copy
 import pickle
+import re
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,21 +61,51 @@ def load_model(name: str) -> tuple[Any, list[str]]:
     own = [line.strip() for line in read_lines(listed) if line.strip()] if listed.exists() else []
     own = [_NO_CLASS[0], *own] if own and "background" not in own[0].lower() else own
     # Some architectures have the same weights, so one that the file is named after comes first.
+    misfits = []
     for architecture in sorted(architectures, key=lambda one: (one not in path.name, len(one))):
         names = [_NO_CLASS[0], *own[1:]] if own else _categories(architecture)
-        model = torchvision.models.get_model(
-            architecture, weights=None, weights_backbone=None, num_classes=len(names)
+        for model in _variants(architecture, len(names)):
+            misfit = model.load_state_dict(_fitting(weights, model), strict=False)
+            if not (misfit.missing_keys or misfit.unexpected_keys):
+                return model, names
+            misfits.append((misfit.missing_keys + misfit.unexpected_keys, architecture))
+    keys, architecture = min(misfits, key=lambda one: len(one[0]))
+    if not all(re.search("cls|classification|bbox_pred|mask_fcn_logits", key) for key in keys):
+        raise SlapError(
+            f"{path} fits none of torchvision's detectors. The closest is {architecture}, "
+            f"from which {len(keys)} tensors differ, such as {keys[0]}."
         )
-        try:
-            model.load_state_dict(weights)
-        except RuntimeError:
-            continue
-        return model, names
     classes = f"the {len(own) - 1} classes in {listed}" if own else "COCO's classes"
     raise SlapError(
-        f"{path} fits none of torchvision's detectors with {classes}. "
+        f"{path} is a {architecture}, but not for {classes}. "
         "List its classes, one a line, in classes.txt beside it."
     )
+
+
+def _variants(architecture: str, classes: int) -> Iterator[Any]:
+    model = torchvision.models.get_model(
+        architecture, weights=None, weights_backbone=None, num_classes=classes
+    )
+    yield model
+    if architecture.startswith("ssdlite"):
+        # Trained from ImageNet's backbone it has the full tail, which torchvision builds only
+        # along with a download of those weights.
+        norm = partial(nn.BatchNorm2d, eps=0.001, momentum=0.03)
+        features = torchvision.models.mobilenet_v3_large(norm_layer=norm).features
+        model.backbone = detection.ssdlite.SSDLiteFeatureExtractorMobileNet(features, 13, norm)
+        anchors = model.anchor_generator.num_anchors_per_location()
+        channels = [672, 960, 512, 256, 256, 128]
+        model.head = detection.ssdlite.SSDLiteHead(channels, anchors, classes, norm)
+        yield model
+
+
+def _fitting(weights: dict[str, Tensor], model: nn.Module) -> dict[str, Tensor]:
+    """Less those that the model has in another shape."""
+    fitting, ours = copy.copy(weights), model.state_dict()
+    for key in weights.keys() & ours.keys():
+        if weights[key].shape != ours[key].shape:
+            del fitting[key]
+    return fitting
 
 
 def _categories(architecture: str) -> list[str]:
