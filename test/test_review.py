@@ -158,7 +158,7 @@ def test_the_oldest_answers_go_at_the_cap_and_a_damaged_one_is_skipped(
     desk = Desk(stocked)
     for _ in range(3):
         desk.answer(ask(desk), None)
-    (stocked.answers / "1.json").write_text("{")
+    (stocked.answers / f"{1:020d}.json").write_text("{")
     assert [answer.asked.track for answer in Answers(stocked.answers).all] == [7, 4]
     assert "1.json: it is damaged" in caplog.text
 

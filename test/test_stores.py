@@ -187,7 +187,7 @@ def test_the_frame_store_keeps_to_its_bytes_and_drops_what_is_damaged(tmp_path):
     assert 30_000 < sum(path.stat().st_size for path in images) <= 50_000
     images[0].write_bytes(b"")
     images[1].with_suffix(".json").write_text("{")
-    shutil.copy(images[2], tmp_path / "0000000000-orphan.jpg")
+    shutil.copy(images[2], tmp_path / f"0000000000-{0:020d}.jpg")
     store = FrameStore(tmp_path, 100, 0.05)
     assert store.image(next(iter(store.labels))) is None
     assert sorted(tmp_path.glob("*.jpg")) == images[2:]
