@@ -7,11 +7,12 @@ def files(pattern: str) -> list[str]:
     return sorted(map(str, Path().glob(pattern)))
 
 
-requirements = Path("requirements.txt").read_text().splitlines()
+lines = Path("requirements.txt").read_text().partition("# For ROS from apt")[0].splitlines()
+requirements = [name for line in lines if (name := line.partition("#")[0].strip())]
 
 setup(
     name="slap_ros",
-    version="0.3.0",
+    version="0.4.0",
     description="An object detector that gets better on the robot, from its own camera.",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -21,8 +22,8 @@ setup(
         "slap_ros.replay": ["*.html"],
         "slap_ros": ["*.rviz"],
     },
-    install_requires=[line for line in requirements if not line.startswith("#")],
-    extras_require={"onnx": ["onnx", "onnxruntime"], "ultralytics": ["ultralytics>=8.4"]},
+    install_requires=requirements,
+    extras_require={"onnx": ["onnx", "onnxruntime"]},
     entry_points={"console_scripts": ["slap = slap_ros.cli:main"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/slap_ros"]),

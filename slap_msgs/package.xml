@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>slap_msgs</name>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>Messages and services between the slap_ros nodes.</description>
   <maintainer email="maintainers@slap-ros.invalid">slap_ros maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -6,7 +6,7 @@ system's Python, which may not see the virtual environment that the nodes run in
 
 import os
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # These libraries call home unless told otherwise before they are imported.
 os.environ.update(

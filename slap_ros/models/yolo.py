@@ -93,7 +93,8 @@ def import_ultralytics() -> Any:
         import ultralytics
     except ImportError as error:
         raise SlapError(
-            "An ultralytics: model needs Ultralytics, which is AGPL: pip install ultralytics"
+            "An ultralytics: model needs Ultralytics, which is AGPL: "
+            "pip install --no-deps ultralytics"
         ) from error
     cv2.setNumThreads(threads)
     Image.open = open_image
