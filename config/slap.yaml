@@ -15,6 +15,8 @@ protected_classes: [person]
 # input_size: 448  # the default depends on the family
 # Least score of a published detection.
 # threshold: 0.7  # the default depends on the family
+# Degrees clockwise that turn the picture upright. For one camera: `rear=180`.
+rotate: 0
 # `auto`, `cpu`, `cuda` or `cuda:N`.
 device: auto
 # What the robot runs. `auto`: OpenVINO on a CPU, torch in half precision on CUDA.

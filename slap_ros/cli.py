@@ -25,9 +25,12 @@ def build_parser() -> argparse.ArgumentParser:
     sliced.add_argument("--frames", default="", metavar="A:B", help="a Python slice of each source")
     reading = argparse.ArgumentParser(add_help=False, parents=[sliced])
     reading.add_argument("--topic", default="", help="the image topic, in a bag that has several")
-    tuned = argparse.ArgumentParser(add_help=False)
-    tuned.add_argument("--config", type=Path, metavar="YAML", help="a file of settings")
-    tuned.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
+    configured = argparse.ArgumentParser(add_help=False)
+    configured.add_argument("--config", type=Path, metavar="YAML", help="a file of settings")
+    configured.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting"
+    )
+    tuned = argparse.ArgumentParser(add_help=False, parents=[configured])
     tuned.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same result")
 
     launch = subcommands.add_parser(
@@ -61,7 +64,9 @@ def build_parser() -> argparse.ArgumentParser:
     compare.set_defaults(run=commands.compare)
 
     detect = subcommands.add_parser(
-        "detect", parents=[stored, reading], help="write a version's detections as COCO results"
+        "detect",
+        parents=[stored, reading, configured],
+        help="write a version's detections as COCO results",
     )
     detect.add_argument("source", type=Path, metavar="SOURCE", help="bag, video or folder")
     detect.add_argument("--output", type=Path, required=True, metavar="RESULTS.json")

@@ -27,7 +27,7 @@ def _values(args: argparse.Namespace) -> dict[str, object]:
     from slap_ros.config_input import parse_assignments, read_config
 
     values = (read_config(args.config) if args.config else {}) | parse_assignments(args.set)
-    return values if args.seed is None else values | {"seed": args.seed}
+    return values if getattr(args, "seed", None) is None else values | {"seed": args.seed}
 
 
 def replay(args: argparse.Namespace) -> None:
@@ -52,7 +52,7 @@ def detect(args: argparse.Namespace) -> None:
     from slap_ros.workdir import Workdir
 
     source = open_source(args.source, args.topic, parse_frames(args.frames))
-    print(detect_to_file(source, Workdir(args.workdir), args.version, args.output))
+    print(detect_to_file(source, Workdir(args.workdir), args.version, args.output, _values(args)))
 
 
 def models(args: argparse.Namespace) -> None:

@@ -3,41 +3,22 @@
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 from pydantic.fields import FieldInfo
 
 from slap_ros import SlapError
+from slap_ros.config_types import Names, Section, Spec, Specs, Turns, setting
 from slap_ros.families import (
     DEFAULT_MODEL,
     Teaching,
     family_defaults,
     family_of,
-    full_spec,
     native_size,
 )
 
 LIVE = ("threshold", "classes")  # the settings that a running detector can be given anew
-
-
-def _as_list(value: Any) -> Any:
-    if isinstance(value, str):
-        return [name.strip() for name in value.split(",") if name.strip()]
-    return () if value is None else value
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-Spec = Annotated[str, AfterValidator(full_spec)]
-Specs = Annotated[tuple[Spec, ...], BeforeValidator(_as_list)]
-
-
-def setting(default: Any, description: str, low: Any = None, high: Any = None) -> Any:
-    return Field(default, description=description, ge=low, le=high)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Labeling(Section):
@@ -206,6 +187,9 @@ class Settings(Section):
     )
     input_size: int = setting(448, "Longer side of the serving input, in pixels.", 32, 4096)
     threshold: float = setting(0.7, "Least score of a published detection.", 0.05, 1)
+    rotate: Turns = setting(
+        0, "Degrees clockwise that turn the picture upright. For one camera: `rear=180`."
+    )
     device: str = Field(
         default="auto",
         description="`auto`, `cpu`, `cuda` or `cuda:N`.",
@@ -254,7 +238,7 @@ class Settings(Section):
     def of(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Their values for the keys that were given, in a plain form."""
         flat = self.flat()
-        return {key: flat[key] for key in _class_map_as_list(given)}
+        return {key: flat[key] for key in _mappings_as_lists(given)}
 
     def flat(self) -> dict[str, Any]:
         """Values by dotted key."""
@@ -288,6 +272,7 @@ def allowed_range(field: FieldInfo) -> str:
     if get_origin(field.annotation) is Literal:
         return ", ".join(get_args(field.annotation))
     kinds: dict[object, str] = {bool: "true, false", str: "text"}
+    kinds[int | tuple[str, ...]] = "0, 90, 180, 270, or a list"
     return " to ".join(map(str, limits(field))) or kinds.get(field.annotation, "a list")
 
 
@@ -315,7 +300,7 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
     known = dict(fields())
     tree: dict[str, Any] = {}
     faults = []
-    for key, value in (_defaults_for(values) | _class_map_as_list(values)).items():
+    for key, value in (_defaults_for(values) | _mappings_as_lists(values)).items():
         if key in known:
             section, _, name = key.rpartition(".")
             (tree.setdefault(section, {}) if section else tree)[name] = value
@@ -350,9 +335,10 @@ def _defaults_for(values: Mapping[str, Any]) -> dict[str, Any]:
     )
 
 
-def _class_map_as_list(values: Mapping[str, Any]) -> dict[str, Any]:
-    """In YAML the class map may be a mapping, which a ROS parameter cannot be."""
-    pairs = {key: value for key, value in values.items() if key.startswith("class_map.")}
-    rest = {key: value for key, value in values.items() if key not in pairs}
-    listed = [f"{key.partition('.')[2]}={value}" for key, value in pairs.items()]
-    return rest | {"class_map": listed} if pairs else rest
+def _mappings_as_lists(values: Mapping[str, Any]) -> dict[str, Any]:
+    """In YAML these two may be mappings, which a ROS parameter cannot be."""
+    plain = dict(values)
+    for name in ("class_map", "rotate"):
+        if keys := [key for key in plain if key.startswith(f"{name}.")]:
+            plain[name] = [f"{key.partition('.')[2]}={plain.pop(key)}" for key in keys]
+    return plain

@@ -35,6 +35,7 @@ ARGUMENTS = {
         "image",
         "The camera's Image or CompressedImage topic. Several: `front=/a/image,rear=/b/image`.",
     ),
+    "rotate": Argument("", "Degrees clockwise that turn the picture upright: `180`, `rear=180`."),
     "depth": Argument("", "A depth topic for each camera, registered to its colour. Turns 3D on."),
     "camera_info": Argument(
         "", "Each colour camera's CameraInfo. Default: the one beside `image`."
@@ -178,7 +179,7 @@ def make_plan(given: Mapping[str, str]) -> Plan:
         raise SlapError("Argument 'condition_images' takes one topic or two.")
     for topic in filter(None, map(str.strip, topics)):
         _ros_name("condition_images", topic)
-    shared |= chosen("condition_images", "role")
+    shared |= chosen("condition_images", "role", "rotate")
     nodes = {
         name: shared | (chosen("source", "topic", "frames", "loop") if name == "player" else {})
         for name, kind in NODES.items()

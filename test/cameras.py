@@ -1,7 +1,9 @@
 """One scene, as each kind of camera sends it."""
 
+from fractions import Fraction
 from types import SimpleNamespace
 
+import av
 import cv2
 import numpy as np
 import toy
@@ -24,6 +26,25 @@ def raw(pixels, encoding, pad=0, big=False, **changes):
 
 def compressed(pixels, suffix, form):
     return SimpleNamespace(format=form, data=cv2.imencode(suffix, pixels)[1].ravel())
+
+
+def packets(images, codec="libx264", b_frames=0):
+    """A video stream with a keyframe in every eight, as (the frame's index, its packet)."""
+    encoder = av.CodecContext.create(codec, "w")
+    encoder.height, encoder.width = images[0].shape[:2]
+    encoder.pix_fmt, encoder.time_base = "yuv420p", Fraction(1, 25)
+    tuning = f"keyint=8:scenecut=0:bframes={b_frames}:b-adapt=0:open-gop=0:repeat-headers=1"
+    encoder.options = {"crf": "12", f"{codec[3:]}-params": tuning}
+    frames = [av.VideoFrame.from_ndarray(image, "rgb24") for image in images]
+    for index, frame in enumerate(frames):
+        frame.pts = index
+    return [(one.pts, bytes(one)) for frame in (*frames, None) for one in encoder.encode(frame)]
+
+
+def full_chroma(**changes):
+    planes = av.VideoFrame.from_ndarray(RGB, "rgb24").to_ndarray(format="yuv444p")
+    chroma = np.dstack(planes[1:]).reshape(-1, toy.WIDTH)
+    return raw(np.vstack([planes[0], chroma]), "nv24", **changes)
 
 
 def deep(pixels, bits=16):
@@ -78,6 +99,9 @@ _CLOSE = {
         n: raw(cv2.cvtColor(RGB, cv2.COLOR_RGB2YUV_YUY2), n, pad=8) for n in ("yuv422_yuy2", "yuyv")
     },
     **{name: semi_planar(name, height=toy.HEIGHT) for name in ("nv12", "nv21")},
+    "nv24": full_chroma(height=toy.HEIGHT),
+    "nv24, colour counted in the height": full_chroma(),
+    "nv24, colour counted in the step": full_chroma(height=toy.HEIGHT, step=3 * toy.WIDTH),
     "nv12, colour counted in the height": semi_planar("nv12"),
     "nv21, colour counted in the step": semi_planar("nv21", height=144, step=288),
     **{f"bayer_{one}8": raw(mosaic(one), f"bayer_{one}8") for one in _PATTERNS},

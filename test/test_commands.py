@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from slap_ros import coco
-from slap_ros.config import build_settings
 from slap_ros.detection import offline
 from slap_ros.spread import spread
 from slap_ros.workdir import Workdir
@@ -41,7 +40,7 @@ def test_detect_names_each_class_and_replaces_only_its_own_results(
 def test_detect_says_so_if_the_folder_is_no_work_folder(
     workdir, slap, clip, tmp_path, toy_values, monkeypatch, caplog
 ):
-    monkeypatch.setattr(offline, "stored_settings", lambda _: build_settings(toy_values))
+    monkeypatch.setattr(offline, "stored_values", lambda _: toy_values)
     slap("detect", workdir, clip, "--frames=:1", "--output", tmp_path / "results.json")
     assert f"{workdir.root} is not a work folder" in caplog.text
 

@@ -12,12 +12,13 @@ import cv2
 import numpy as np
 import pytest
 import toy
-from cameras import ENCODINGS, raw
+from cameras import ENCODINGS, packets, raw
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import DescribeParameters, ListParameters, SetParameters
 from rclpy.parameter import Parameter
+from rclpy.qos import qos_profile_sensor_data
 from ros import await_more, image_message, node_pids, start_camera, wait_for
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import BatteryState, CameraInfo, CompressedImage, Image
@@ -32,6 +33,7 @@ from slap_ros.boxes import class_iou
 from slap_ros.cli import main
 from slap_ros.detection.offline import stored_predictor
 from slap_ros.detection.records import serving_log
+from slap_ros.detection.stored_settings import store_values
 from slap_ros.frames import stored_frames
 from slap_ros.nodes.base import latched
 from slap_ros.nodes.convert import detections_in
@@ -320,3 +322,51 @@ def test_a_short_loop_gets_a_verdict_and_the_diagnostics_say_why_nothing_is_gain
     rig.launch(f"source:={source}", "loop:=true", settings=settings | {"gate.min_gain": 50})
     says("learner", "OK", "No candidate has passed the gate")
     assert "Give it more footage" in rig.log
+
+
+def test_an_upside_down_h264_camera_is_detected_and_drawn_in_its_own_pixels(rig, learnt):
+    scenes = [toy.scene(index) for index in range(300, 324)]
+    stream = itertools.cycle(packets([image[::-1, ::-1].copy() for image, _ in scenes]))
+    camera, numbers = rig.node.create_publisher(CompressedImage, "image", 30), itertools.count()
+
+    def publish():
+        index, data = next(stream)
+        message = CompressedImage(format="h264", data=array("B", data))
+        message.header.stamp.sec, message.header.frame_id = next(numbers), str(index)
+        camera.publish(message)
+
+    rig.repeat(publish, 0.05)
+    heard, drawn = rig.listen(Detection2DArray, "detections"), rig.listen(Image, "annotated_image")
+    rig.launch("learn:=false", "rotate:=180", workdir=learnt.root)
+    wait_for(lambda: len(heard) > 24 and drawn)
+    predictor = stored_predictor(learnt)[1]
+    overlaps = []
+    for message in heard[:24]:
+        expected = predictor.detect(scenes[int(message.header.frame_id)][0], 0.7)
+        found = [box.moved(-1, -1, toy.WIDTH, toy.HEIGHT) for box in detections_in(message)]
+        overlaps += [*class_iou(expected, found).max(1, initial=0)]
+    assert np.median(overlaps) > 0.9
+
+
+def test_frames_that_a_best_effort_camera_loses_are_reported(rig, learnt):
+    camera = rig.node.create_publisher(Image, "image", qos_profile_sensor_data)
+    message = image_message(np.zeros((2160, 3840, 3), np.uint8), 0)  # far over the buffers' size
+    rig.repeat(lambda: camera.publish(message), 0.05)
+    says = diagnosis(rig)
+    rig.launch("learn:=false", workdir=learnt.root)
+    assert int(says("camera", "ERROR", "lost in transport")["frames dropped"]) > 0
+
+
+def test_a_robot_keeps_its_folders_settings_and_expires_the_frames_in_it(rig, learnt):
+    store_values(learnt, {"threshold": 0.55, "privacy.keep_days": 1e-5})
+    labels = rig.listen(LabelInfo, "label_info", latched())
+    rig.start("slap_ros", "launch", f"workdir:={learnt.root}", "role:=robot")
+    assert wait_for(lambda: labels)[0].threshold == pytest.approx(0.55)
+    wait_for(lambda: "of the trainer's frames" in rig.log)
+    assert not stored_frames(learnt)
+
+
+def test_a_detector_that_crashes_at_each_start_ends_the_launch(rig, learnt):
+    (learnt.detector / "state.json").write_text("[]")
+    assert rig.launch("learn:=false", workdir=learnt.root).wait(120) == 2
+    assert rig.log.count("so the launch ends") == 1

@@ -13,6 +13,7 @@ from slap_ros.detection.serving import ModelServer
 
 WINDOW = 5.0  # seconds that rates and latencies are taken over
 SILENCE = 2.0  # seconds without a frame, or three of a slower camera's periods
+BAD_LOSS = 0.2  # of the frames, in transport
 BAD_RUN = 3  # frames in a row that are blank, or do not decode
 
 
@@ -30,12 +31,19 @@ class CameraHealth:
         self.received = self._processed = self._undecodable = self.dropped = 0
         self._arrivals: deque[float] = deque(maxlen=1000)
         self._done: deque[tuple[float, float]] = deque(maxlen=1000)  # when, and how long it took
+        self._lost = 0
+        self._losses: deque[tuple[float, int]] = deque(maxlen=1000)  # when, and how many
         self._idle_until = -np.inf
         self._fault, self._faults = "", 0
 
     def arrived(self, now: float) -> None:
         self.received += 1
         self._arrivals.append(now)
+
+    def lost(self, now: float, count: int) -> None:
+        """Frames that were published and did not arrive."""
+        self._lost += count
+        self._losses.append((now, count))
 
     def processed(self, arrival: float, now: float, blank: bool) -> None:
         self._processed += 1
@@ -58,7 +66,8 @@ class CameraHealth:
             "highest latency (ms)": round(max(latencies), 1) if latencies else "",
             "frames received": self.received,
             "frames processed": self._processed,
-            "frames dropped": self.dropped,
+            "frames dropped": self.dropped + self._lost,
+            "frames lost in transport": self._lost,
             "frames undecodable": self._undecodable,
         }
         if idle or self._idle_until == -np.inf:
@@ -67,7 +76,16 @@ class CameraHealth:
             return Status("WARN", idle, values)
         period = float(np.median(np.diff(arrivals[-10:]))) if len(arrivals) > 2 else 0
         silent = now - max([*arrivals[-1:], self._idle_until])
-        if silent > max(SILENCE, 3 * period):
+        is_silent = silent > max(SILENCE, 3 * period)
+        lost = sum(count for at, count in list(self._losses) if at > now - WINDOW)
+        sent = lost + sum(at > now - WINDOW for at in arrivals)
+        if lost >= max(BAD_RUN, BAD_LOSS * sent):
+            message = (
+                f"{lost} of the camera's last {sent} frames were lost in transport. Make it "
+                "publish reliably or compressed, or start it with config/fastdds.xml."
+            )
+            return Status("ERROR" if is_silent else "WARN", message, values)
+        if is_silent:
             if time_is_paused:
                 return Status("WARN", "Simulated time is paused.", values)
             return Status("ERROR", f"The camera has been silent for {silent:.0f} s.", values)

@@ -8,6 +8,7 @@ import numpy as np
 from slap_ros.boxes import Box
 from slap_ros.clocks import Instant
 from slap_ros.detection.clock import StreamClock
+from slap_ros.detection.mounting import Mounting
 from slap_ros.detection.serving import ModelServer
 from slap_ros.detection.tracker import Tracker
 from slap_ros.images import is_blank, shrink, to_jpeg
@@ -19,8 +20,9 @@ SAMPLE_SIZE = 1920  # longer side, at most
 
 @dataclass(frozen=True)
 class Result:
-    detections: list[Box]
-    with_doubtful: list[Box]
+    detections: list[Box]  # in the camera's pixels
+    upright: np.ndarray
+    with_doubtful: list[Box]  # in the upright image's
     version: int
     blank: bool
 
@@ -28,8 +30,8 @@ class Result:
 class DetectorStage:
     """One camera's view of the model server. Tick its clock for each frame, then detect."""
 
-    def __init__(self, server: ModelServer, camera: str) -> None:
-        self._server, self._camera = server, camera
+    def __init__(self, server: ModelServer, camera: str, mounting: Mounting) -> None:
+        self._server, self._camera, self._mounting = server, camera, mounting
         self.clock = StreamClock(server.settings.labeling.sample_rate)
         self._tracker = Tracker()
         self._shape: tuple[int, ...] = ()
@@ -37,6 +39,7 @@ class DetectorStage:
         self._manifest: object = None
 
     def detect(self, image: np.ndarray) -> Result:
+        image = self._mounting.upright(image)
         serving, threshold = self._server.current, self._server.settings.threshold
         if image.shape != self._shape or self.clock.time < self._time:
             self._tracker.reset()
@@ -49,10 +52,10 @@ class DetectorStage:
 
         found = serving.predictor.detect(image, min(DOUBTFUL, threshold))
         tracked = self._tracker.update(found, threshold)
-        sure = [box for box in tracked if box.score >= threshold]
-        return Result(sure, tracked, serving.manifest.version, not found and is_blank(image))
+        sure = self._mounting.to_camera([box for box in tracked if box.score >= threshold], image)
+        return Result(sure, image, tracked, serving.manifest.version, not found and is_blank(image))
 
-    def sample(self, identity: SampleId, image: np.ndarray, result: Result) -> Sample:
-        small, boxes = shrink(image, result.with_doubtful, SAMPLE_SIZE)
+    def sample(self, identity: SampleId, result: Result) -> Sample:
+        small, boxes = shrink(result.upright, result.with_doubtful, SAMPLE_SIZE)
         sample = Sample(identity, self.clock.time, to_jpeg(small), boxes, result.version)
         return replace(sample, captured=time.time(), instant=Instant.now())

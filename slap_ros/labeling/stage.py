@@ -18,6 +18,7 @@ from slap_ros.labeling.roster import load_committee
 from slap_ros.labeling.scene import TRAIL, Glimpse, Scene
 from slap_ros.labeling.selection import Candidate, Selector, merit
 from slap_ros.labeling.splits import Look, Place, Splitter, ViewMemory
+from slap_ros.labeling.stillness import Stillness
 from slap_ros.labeling.tracks import follow_back, mend
 from slap_ros.messages import LabelledFrame, Labels, Sample, Velocity
 from slap_ros.models.store import Version
@@ -34,6 +35,7 @@ BLIND_RUN = 10  # frames without labels after which we say so
 @dataclass
 class _Stream:
     selector: Selector
+    stillness: Stillness
     last: tuple[Sample, np.ndarray] | None = None  # with its image for optical flow
     last_held_out: int = -1
     linker: Linker = field(default_factory=Linker)
@@ -73,6 +75,9 @@ class LabelerStage:
             return []
         stream = self._stream(sample)
         shades = self._glimpse(stream, sample, image).shades
+        if stream.stillness.is_parked(shades, sample.detections):
+            self.counts["seen_before"] += 1
+            return self._label(stream, stream.selector.flush())
         look = Look.of(shades)
         place = self._splitter.place(sample, look, self._interval(stream, sample))
         previous = stream.last[0].detections if stream.last else sample.detections
@@ -101,7 +106,9 @@ class LabelerStage:
         return count
 
     def _stream(self, sample: Sample) -> _Stream:
-        stream = self._streams.pop(sample.id.stream, None) or _Stream(Selector(self._settings))
+        stream = self._streams.pop(sample.id.stream, None) or _Stream(
+            Selector(self._settings), Stillness(self._settings.threshold)
+        )
         self._streams[sample.id.stream] = stream
         if len(self._streams) > MAX_STREAMS:
             del self._streams[next(iter(self._streams))]

@@ -82,7 +82,7 @@ def version_zero(store: ModelStore, settings: Settings, twin: Version | None = N
     store.sweep()
     if 0 in store.numbers():
         try:
-            _check_same_model(store.manifest(0), settings)
+            check_same_model(store.manifest(0), settings)
             return _with_known_classes(store.open(0), settings)
         except VersionError as error:
             log.warning("%s Making it again.", error)
@@ -122,7 +122,7 @@ def fetch_zero(store: ModelStore, settings: Settings, read: ReadChunk) -> Versio
     return ours
 
 
-def _check_same_model(made: Manifest, settings: Settings) -> None:
+def check_same_model(made: Manifest, settings: Settings) -> None:
     if (made.spec, made.input_size) != (settings.model, settings.input_size):
         raise SlapError(
             f"This work folder was made with model={made.spec} and "

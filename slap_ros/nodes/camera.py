@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from rclpy.node import SubscriptionEventCallbacks  # whose own module Iron renamed
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
 from vision_msgs.msg import Detection2DArray
@@ -34,7 +35,10 @@ class AdaptiveSubscription:
         wanted: Callable[[], bool] = lambda: True,
         quiet: bool = False,
         depth: int = 1,
+        on_lost: Callable[[int], None] | None = None,
     ) -> None:
+        """`on_lost` is told how many messages were sent and never arrived."""
+        self._on_lost = on_lost
         self._node, self._types, self._callback = node, types, callback
         self._wanted, self._quiet, self._depth = wanted, quiet, depth
         self._name, self.topic = topic, node.resolve_topic_name(topic)
@@ -56,7 +60,7 @@ class AdaptiveSubscription:
             reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
             # A calibration or a battery's state may be published just once, and latched.
             kept = {one.qos_profile.durability for one in publishers}
-            latched = kept == {DurabilityPolicy.TRANSIENT_LOCAL} and self._types is not IMAGES
+            latched = kept == {DurabilityPolicy.TRANSIENT_LOCAL} and not IMAGES.keys() & self._types
             durability = DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE
             form = publishers[0].topic_type, reliability, durability
         elif time.monotonic() - self._last_seen > PATIENCE and not self._quiet:
@@ -70,11 +74,18 @@ class AdaptiveSubscription:
             self._node.destroy_subscription(self._subscription)
         self._form, self._subscription = form, None
         if form:
-            qos = QoSProfile(depth=self._depth, reliability=form[1], durability=form[2])
-            kind = self._types[form[0]]
-            self._subscription = self._node.create_subscription(
-                kind, self._name, self._callback, qos
+            depth = self._depth_for(form[0])
+            qos = QoSProfile(depth=depth, reliability=form[1], durability=form[2])
+            kind, on_lost = self._types[form[0]], self._on_lost
+            events = SubscriptionEventCallbacks(
+                message_lost=(lambda event: on_lost(event.total_count_change)) if on_lost else None
             )
+            self._subscription = self._node.create_subscription(
+                kind, self._name, self._callback, qos, event_callbacks=events
+            )
+
+    def _depth_for(self, kind: str) -> int:
+        return self._depth
 
     def _warn(self) -> None:
         others = [
@@ -87,7 +98,7 @@ class AdaptiveSubscription:
         if not self._may_remind() and others == self._listed:
             return
         self._listed = others
-        kinds = " or ".join(kind.__name__ for kind in self._types.values())
+        kinds = " or ".join(kind.__name__ for kind in [*self._types.values()][:2])
         log.warning(
             "No %s is published on %s. Topics of that type: %s",
             kinds,

@@ -15,10 +15,10 @@ from slap_ros.detection.health import CameraHealth, Status
 from slap_ros.detection.records import ServingState
 from slap_ros.messages import Times
 from slap_ros.nodes.base import Mailbox, SlapNode
-from slap_ros.nodes.camera import IMAGES, AdaptiveSubscription
 from slap_ros.nodes.diagnostics import Diagnostics
+from slap_ros.nodes.images import CameraSubscription
 from slap_ros.nodes.pairing import Pairing
-from slap_ros.sources.decode import DecodeError, decode_message
+from slap_ros.sources.decode import DecodeError
 from slap_ros.sources.fields import seconds
 
 log = logging.getLogger(__name__)
@@ -47,10 +47,11 @@ class ConditionMonitor(SlapNode):
         self._pairing = Pairing(lambda *pair: self._pairs.put(pair), self._own.max_gap, WAITING)
         self._health = [CameraHealth() for _ in topics]
         self._faults, self._values = [""] * len(topics), {"state": "loading"}
-        self._topics = [
-            AdaptiveSubscription(self, topic, IMAGES, partial(self._on_image, view)).topic
+        self._cameras = [
+            CameraSubscription(self, topic, partial(self._on_image, view))
             for view, topic in enumerate(topics)
         ]
+        self._topics = [camera.topic for camera in self._cameras]
         self._answers = self.create_publisher(Classification, "condition", 10)
         Diagnostics(self, lambda: {"condition": self._diagnose()})
 
@@ -110,7 +111,7 @@ class ConditionMonitor(SlapNode):
         if not arrival:
             return None
         try:
-            shot = Shot(decode_message(arrival.message), arrival.number)
+            shot = Shot(self._cameras[view].decode(arrival.message), arrival.number)
         except DecodeError as error:
             self._health[view].undecodable(str(error))
             return None

@@ -15,6 +15,7 @@ from slap_ros.budgets import Pacer
 from slap_ros.clocks import FolderClock
 from slap_ros.config import LIVE, list_values
 from slap_ros.detection.health import Status, disk_status, model_status
+from slap_ros.detection.mounting import Mounting
 from slap_ros.detection.serving import ModelServer
 from slap_ros.detection.stage import DetectorStage
 from slap_ros.forget import expire
@@ -37,6 +38,7 @@ class Detector(LifecycleNodeMixin, SlapNode):
         LifecycleNodeMixin.__init__(self)
         self._server: ModelServer | None = None
         self._state, self._enabled = "unconfigured", True
+        self._mountings = Mounting.of_cameras(self.settings, [one[:-1] for one in self.cameras])
         self._newest: Mailbox[Arrival] = Mailbox(len(self.cameras))
         self._feeds = [Feed(self, one, self._newest, self._is_detecting) for one in self.cameras]
         self._samples = self.create_publisher(Sample, "samples", 10)
@@ -51,8 +53,8 @@ class Detector(LifecycleNodeMixin, SlapNode):
         if kept := self.launch.kept:
             log.info("From the work folder's earlier runs: %s.", list_values(kept))
         server = ModelServer(self.settings, self.workdir, self._link.read_chunk, self.ros_time)
-        for feed in self._feeds:
-            feed.stage = DetectorStage(server, feed.topic)
+        for feed, mounting in zip(self._feeds, self._mountings, strict=True):
+            feed.stage = DetectorStage(server, feed.topic, mounting)
         self.store_settings()
         self._server = server
         self._loaded.trigger()

@@ -15,8 +15,8 @@ from slap_ros.detection.stage import DetectorStage
 from slap_ros.messages import Sample, SampleId
 from slap_ros.nodes import convert
 from slap_ros.nodes.base import Every, Mailbox, SlapNode
-from slap_ros.nodes.camera import IMAGES, AdaptiveSubscription
-from slap_ros.sources.decode import DecodeError, decode_message
+from slap_ros.nodes.images import CameraSubscription
+from slap_ros.sources.decode import DecodeError
 from slap_ros.sources.fields import seconds
 
 log = logging.getLogger(__name__)
@@ -39,14 +39,16 @@ class Feed:
         self.health = CameraHealth()
         self._newest, self._may_warn = newest, Every(10)
         self._detections = node.create_publisher(Detection2DArray, f"{prefix}detections", 10)
-        camera = AdaptiveSubscription(node, f"{prefix}image", IMAGES, self._on_image, wanted)
-        self.topic = camera.topic
+        self._camera = CameraSubscription(
+            node, f"{prefix}image", self._on_image, wanted=wanted, on_lost=self._on_lost
+        )
+        self.topic = self._camera.topic
         self._stream = socket.gethostname() + node.get_namespace(), self.topic, uuid.uuid4().hex
 
     def process(self, arrival: Arrival, offering: bool) -> Sample | None:
         """Publish the frame's detections. Returns a sample, if they are on offer and one is due."""
         try:
-            image = decode_message(arrival.message)
+            image = self._camera.decode(arrival.message)
         except DecodeError as error:
             count = self.health.undecodable(str(error))
             if self._may_warn():
@@ -58,8 +60,11 @@ class Feed:
         self._detections.publish(convert.detections_out(header, result.detections))
         self.health.processed(arrival.time, time.monotonic(), result.blank)
         if offering and self.stage.clock.take_sample():
-            return self.stage.sample(SampleId(*self._stream, arrival.sequence), image, result)
+            return self.stage.sample(SampleId(*self._stream, arrival.sequence), result)
         return None
+
+    def _on_lost(self, count: int) -> None:
+        self.health.lost(time.monotonic(), count)
 
     def _on_image(self, message: Any) -> None:
         self.health.arrived(now := time.monotonic())

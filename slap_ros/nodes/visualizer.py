@@ -10,18 +10,19 @@ from sensor_msgs.msg import Image
 
 from slap_ros.drawing import draw
 from slap_ros.nodes.base import SlapNode
-from slap_ros.nodes.camera import DETECTIONS, IMAGES, AdaptiveSubscription
+from slap_ros.nodes.camera import DETECTIONS, AdaptiveSubscription
 from slap_ros.nodes.convert import MessageError, detections_in
+from slap_ros.nodes.images import CameraSubscription
 from slap_ros.nodes.pairing import Pairing
-from slap_ros.sources.decode import DecodeError, decode_message
+from slap_ros.sources.decode import DecodeError
 
 
 class _View:
     def __init__(self, node: SlapNode, prefix: str) -> None:
         self._annotated = node.create_publisher(Image, f"{prefix}annotated_image", 1)
         pairing, watched = Pairing(self._on_pair), self._annotated.get_subscription_count
-        AdaptiveSubscription(
-            node, f"{prefix}image", IMAGES, partial(pairing.add, 0), watched, quiet=True
+        self._camera = CameraSubscription(
+            node, f"{prefix}image", partial(pairing.add, 0), wanted=watched, quiet=True
         )
         AdaptiveSubscription(
             node,
@@ -35,7 +36,7 @@ class _View:
 
     def _on_pair(self, image: Any, detections: Any) -> None:
         with suppress(DecodeError, MessageError):  # the detector reports these
-            drawn = draw(decode_message(image), detections_in(detections))
+            drawn = draw(self._camera.decode(image), detections_in(detections))
             message = CvBridge().cv2_to_imgmsg(cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR), "bgr8")
             message.header = image.header
             self._annotated.publish(message)

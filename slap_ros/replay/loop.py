@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from slap_ros.augmentation.stage import AugmenterStage
 from slap_ros.config import Settings
+from slap_ros.detection.mounting import Mounting
 from slap_ros.detection.serving import ModelServer
 from slap_ros.detection.stage import DetectorStage
 from slap_ros.labeling.stage import LabelerStage
@@ -35,7 +36,7 @@ def _monitor(settings: Settings, workdir: Workdir, stack: ExitStack) -> "ReplayM
 
 class Replay:
     def __init__(self, settings: Settings, workdir: Workdir) -> None:
-        self.settings = settings
+        self.settings, self.mounting = settings, Mounting.of_recording(settings)
         self._stamp: float | None = None
         with ExitStack() as stack:
             read_chunk = ModelStore(workdir.trainer).read_chunk
@@ -56,7 +57,7 @@ class Replay:
 
     def play(self, source: Source, run: str, after: int = 0) -> None:
         """Learn from a source, leaving out its frames up to position `after`."""
-        detector = DetectorStage(self.server, source.identity)
+        detector = DetectorStage(self.server, source.identity, self.mounting)
         for frame in source:
             self._stamp = frame.stamp
             self._tidy()
@@ -70,7 +71,7 @@ class Replay:
 
                 # Detect, as the robot would have.
                 identity = SampleId(REPLAY, frame.frame_id, run, frame.position)
-                sample = detector.sample(identity, image, detector.detect(image))
+                sample = detector.sample(identity, detector.detect(image))
                 if self.monitor:
                     sample = replace(sample, condition=self.monitor.name(image, sample.times))
 

@@ -14,7 +14,7 @@ from slap_ros.frames import FrameStore
 from slap_ros.labeling.box_voter import BoxVoter
 from slap_ros.labeling.domain import Domain
 from slap_ros.labeling.scene import Scene
-from slap_ros.messages import Labels, SampleId
+from slap_ros.messages import REPLAY, Labels, SampleId
 from slap_ros.replay.loop import Replay
 from slap_ros.replay.progress import Progress
 from slap_ros.replay.truth import Truth, unlearnt
@@ -53,7 +53,8 @@ def report_frames(replay: Replay, unseen: Source | None, learnt: list[range]) ->
     shown, domain = [], Domain()
     for frame in unseen:
         if frame.position in positions and (image := frame.image()) is not None:
-            identity = SampleId("replay", frame.frame_id, unseen.path.name, frame.position)
+            image = replay.mounting.upright(image)
+            identity = SampleId(REPLAY, frame.frame_id, unseen.path.name, frame.position)
             boxes = replay.labeler.committee.label(Scene(image, domain=domain))
             shown.append((image, Labels(identity, "held_out", "", boxes)))
     return shown
@@ -94,7 +95,7 @@ def gather_metrics(
         models = {"version_0": zero.predictor, "serving": serving.predictor}
         if isinstance(first := replay.labeler.committee.voters[0], BoxVoter):
             models["teacher"] = replace(first.predictor, wanted=zero.predictor.wanted)
-        metrics["true_ap"] = truth.score(models)
+        metrics["true_ap"] = truth.score(models, replay.mounting)
     return {"summary": _summary(metrics, replay.trainer), **metrics}
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from contextlib import closing
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ def run_replay(request: Request, folder: Path, values: dict[str, Any], resume: b
             raise SlapError(
                 "With several sources, name the one that --labels is for: --eval-source."
             )
-        scored = unseen or open_source(request.sources[0], request.topic)
+        scored = unseen or copy(sources[0]).select(slice(None))
         truth = Truth.read(request.labels, scored, learnt(scored))
 
     with closing(Replay(settings, workdir)) as replay, logging_redirect_tqdm():

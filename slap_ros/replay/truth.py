@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from slap_ros import SlapError, coco
 from slap_ros.boxes import Box, positives
+from slap_ros.detection.mounting import Mounting
 from slap_ros.models.predictor import Predictor
 from slap_ros.sources.coco_labels import Coco, CocoImage, ImageFinder
 from slap_ros.sources.decode import image_size
@@ -48,12 +49,12 @@ class Truth:
             raise SlapError(f"{path} has no boxes on the frames to be scored.")
         return cls(source, chosen, includes_learnt=not unseen)
 
-    def score(self, models: dict[str, Predictor]) -> dict[str, Any]:
+    def score(self, models: dict[str, Predictor], mounting: Mounting) -> dict[str, Any]:
         found: dict[str, dict[int, list[Box]]] = {name: {} for name in models}
         for frame in tqdm(self.source, "Scoring", unit="frame", disable=None):
             if frame.position in self.boxes and (image := frame.image()) is not None:
                 for name, model in models.items():
-                    found[name][frame.position] = model.detect(image)
+                    found[name][frame.position] = mounting.detect(model.detect, image)
         return {
             "frames": len(self.boxes),
             "includes_learnt_frames": self.includes_learnt,

@@ -1,47 +1,62 @@
 """ROS 1 and ROS 2 bags, read without ROS."""
 
-import dataclasses
 import logging
-from collections.abc import Iterator
-from contextlib import closing
-from functools import partial
+import struct
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import apsw
-import numpy as np
-from rosbags import rosbag1, rosbag2
-from rosbags.highlevel import AnyReader, AnyReaderError
-from rosbags.typesys import Stores, get_typestore
+import yaml
+import zstandard
+from rosbags.serde import SerdeError
+from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typestore
 
 from slap_ros import SlapError
-from slap_ros.sources.decode import IMAGE_TYPES, DecodeError, decode_message
+from slap_ros.sources.bag_files import PACKED, BagFile, Channel, Record
+from slap_ros.sources.bag_formats import LARGEST, bag_format
+from slap_ros.sources.decode import IMAGE_TYPES, decode_message, undecodable
 from slap_ros.sources.fields import MOTION_TYPES, seconds, turning
 from slap_ros.sources.listing import in_order
-from slap_ros.sources.salvage import Salvaged
+from slap_ros.sources.packets import VIDEO_TYPES, StreamDecoder
 from slap_ros.sources.source import Frame, Source, is_same_file
+from slap_ros.sources.tone_map import ToneMap
 
 log = logging.getLogger(__name__)
-_DAMAGE = (AnyReaderError, rosbag1.ReaderError, rosbag2.ReaderError, apsw.Error, OSError)
+# Bags from before Iron carry no message definitions, and rosbags does not know these two.
+_DEFINITIONS = dict(
+    zip(
+        VIDEO_TYPES,
+        (
+            "std_msgs/Header header\nint32 width\nint32 height\nstring encoding\nuint64 pts\n"
+            "uint8 flags\nbool is_bigendian\nuint8[] data",
+            "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format",
+        ),
+        strict=True,
+    )
+)
 
 
-def is_bag_file(path: Path) -> bool:
-    return path.suffix in (".bag", ".mcap", ".db3")
+def bag_files(path: Path) -> list[Path]:
+    """The files of a recording, in order. Empty if it is no bag."""
+    if not path.is_dir():
+        return [path] if bag_format(path) else []
+    files = in_order(filter(bag_format, path.iterdir()))
+    # Playing a compressed bag leaves an unpacked copy beside each file.
+    return [file for file in files if not file.with_name(file.name + PACKED).exists()]
 
 
 class Bag(Source):
-    """One recording. `parts` are its folder, or its bare files in order."""
-
-    def __init__(self, path: Path, parts: list[Path], topic: str, motion_topic: str) -> None:
-        self._parts = _readable_parts(parts)
-        topics: dict[str, tuple[str, int]] = {}
-        for part in self._parts:
-            with closing(_open(part)) as reader:
-                for c in reader.connections:
-                    topics[c.topic] = c.msgtype, topics.get(c.topic, ("", 0))[1] + c.msgcount
+    def __init__(self, path: Path, files: list[Path], topic: str, motion_topic: str) -> None:
+        self._files = _open_all(files)
+        _note_missing(path)
+        counts = sum((file.counts for file in self._files), Counter[Channel]())
 
         def choose(name: str, kind: str, types: tuple[str, ...]) -> str:
-            offered = sorted(key for key, (type_, n) in topics.items() if type_ in types and n)
+            offered = sorted({channel.topic for channel in counts if channel.kind in types})
             found = [key for key in offered if not name or key.strip("/") == name.strip("/")]
             if len(found) == 1:
                 return found[0]
@@ -50,9 +65,9 @@ class Bag(Source):
             problem = f"has no {kind} topic '{name}'" if name else f"has several {kind} topics"
             raise SlapError(f"{path} {problem}. Choose one of: {', '.join(offered)}")
 
-        self._topic = choose(topic, "image", IMAGE_TYPES)
+        self._topic = choose(topic, "image", (*IMAGE_TYPES, *VIDEO_TYPES))
         self._motion_topic = motion_topic and choose(motion_topic, "motion", MOTION_TYPES)
-        super().__init__(path, topics[self._topic][1])
+        super().__init__(path, sum(n for one, n in counts.items() if one.topic == self._topic))
         self.identity += f" {self._topic}"
 
     def is_known_as(self, identity: str) -> bool:
@@ -60,81 +75,77 @@ class Bag(Source):
         return topic == self._topic and is_same_file(_storage(Path(path)), _storage(self.path))
 
     def _all_frames(self) -> Iterator[Frame]:
-        position, rates = 0, None
-        for topic, recorded, message in self._messages():
-            if topic == self._motion_topic:
-                rates = turning(message) if message else None
-                continue
-            position += 1
-            frame = Frame(position, 0.0, recorded, partial(_decode, message), turning=rates)
-            if message:
-                stamp, frame_id = seconds(message.header.stamp), message.header.frame_id
-                frame = dataclasses.replace(frame, stamp=stamp, frame_id=frame_id)
-            yield frame
+        decoder, tone_map = StreamDecoder(), ToneMap()
+        waiting: deque[Frame] = deque()  # for their pictures, which a video stream may hold back
 
-    def _messages(self) -> Iterator[tuple[str, float, Any]]:
-        for part in self._parts:
-            with closing(_open(part)) as reader:
-                chosen = [
-                    c for c in reader.connections if c.topic in (self._topic, self._motion_topic)
-                ]
-                try:
-                    for link, recorded, raw in reader.messages(chosen) if chosen else ():
-                        yield link.topic, recorded / 1e9, _deserialize(reader, raw, link.msgtype)
-                except _DAMAGE as error:
-                    log.warning("The bag %s is damaged, and read only this far: %s", part, error)
+        def frame_of(message: Any) -> Frame:
+            if message is None:
+                return waiting.popleft()
+            stamp, frame_id = seconds(message.header.stamp), message.header.frame_id
+            decode = partial(decode_message, message, tone_map)
+            return replace(waiting.popleft(), stamp=stamp, frame_id=frame_id, decode=decode)
+
+        damaged = undecodable("The message is damaged.")
+        for position, (recorded, message, rates) in enumerate(self._images(), 1):
+            waiting.append(Frame(position, 0.0, recorded, damaged, turning=rates))
+            yield from map(frame_of, decoder.add(message) if message else [None])
+        yield from map(frame_of, decoder.flush())
+
+    def _images(self) -> Iterator[tuple[float, Any, tuple[float, float] | None]]:
+        """When each was recorded, the message, and the latest turning rates."""
+        rates = None
+        for file in self._files:
+            for record in file.records({self._topic, self._motion_topic} - {""}):
+                message = _deserialize(record)
+                if record.channel.topic == self._topic:
+                    yield record.recorded / 1e9, message, rates
+                else:
+                    rates = turning(message) if message else None
+
+
+def _open_all(paths: list[Path]) -> list[BagFile]:
+    files, faults = [], []
+    for path in paths:
+        try:
+            files += [kind(path)] if (kind := bag_format(path)) else []
+        except SlapError as error:  # as when the recorder had only just begun a new file
+            faults.append(error)
+    if not files:
+        raise faults[0]
+    for fault in faults:
+        log.warning("%s Going on without it.", fault)
+    return files
+
+
+def _note_missing(folder: Path) -> None:
+    """A folder's metadata is needed for nothing but this."""
+    with suppress(OSError, yaml.YAMLError, LookupError, TypeError):
+        facts = yaml.safe_load((folder / "metadata.yaml").read_bytes())
+        for name in facts["rosbag2_bagfile_information"]["relative_file_paths"]:
+            if not (file := folder / Path(name).name).exists():
+                log.warning("The bag lacks its file %s. Going on without it.", file)
 
 
 def _storage(path: Path) -> Path:
     """A bag's folder and its only file are one recording."""
-    files = [*filter(is_bag_file, path.iterdir())] if path.is_dir() else []
-    return files[0] if len(files) == 1 else path
+    return files[0] if len(files := bag_files(path)) == 1 else path
 
 
-def _readable_parts(parts: list[Path]) -> list[Path | Salvaged]:
-    found = _readable(parts[0])
-    for part in parts[1:]:
-        try:
-            found += _readable(part)
-        except SlapError as error:  # as when the recorder had only just begun a new file
-            log.warning("%s Going on without it.", error)
-    return found
+def _deserialize(record: Record) -> Any:
+    """None if it is damaged."""
+    raw = record.raw
+    with suppress(SerdeError, TypesysError, AssertionError, LookupError, ValueError, struct.error):
+        with suppress(zstandard.ZstdError):
+            if raw[:4] == zstandard.FRAME_HEADER:  # each message is compressed by itself
+                raw = zstandard.decompress(raw, LARGEST)
+        return _deserializer(record.channel)(raw, record.channel.kind)
+    return None
 
 
-def _readable(path: Path) -> list[Path | Salvaged]:
-    """The part itself, or else what is left of it."""
-    try:
-        _open(path).close()
-    except _DAMAGE as error:
-        files = in_order(filter(is_bag_file, path.iterdir())) if path.is_dir() else []
-        if files:
-            log.warning("Reading the files of %s one by one, as it is damaged: %s", path, error)
-            return _readable_parts(files)
-        if path.is_dir() or not (rest := Salvaged(path)).connections:
-            raise SlapError(f"Cannot read the bag {path}: {error}") from error
-        count = sum(connection.msgcount for connection in rest.connections)
-        log.warning("The bag %s is truncated. Its first %d messages can be read.", path, count)
-        return [rest]
-    return [path]
-
-
-def _open(part: Path | Salvaged) -> Any:
-    if isinstance(part, Salvaged):
-        return part
-    # Bags from before Iron carry no message definitions.
-    reader = AnyReader([part], default_typestore=get_typestore(Stores.ROS2_HUMBLE))
-    reader.open()
-    return reader
-
-
-def _deserialize(reader: Any, raw: bytes, kind: str) -> Any:
-    try:
-        return reader.deserialize(raw, kind)
-    except AnyReaderError:
-        return None
-
-
-def _decode(message: Any) -> np.ndarray:
-    if message is None:
-        raise DecodeError("The message is damaged.")
-    return decode_message(message)
+@cache
+def _deserializer(channel: Channel) -> Callable[[bytes, str], Any]:
+    types = get_typestore(Stores.ROS1_NOETIC if channel.is_ros1 else Stores.ROS2_HUMBLE)
+    if channel.kind in _DEFINITIONS:
+        found = get_types_from_msg(channel.definition or _DEFINITIONS[channel.kind], channel.kind)
+        types.register({channel.kind: found[channel.kind]})
+    return types.deserialize_ros1 if channel.is_ros1 else types.deserialize_cdr

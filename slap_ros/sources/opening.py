@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from slap_ros import SlapError
-from slap_ros.sources.bags import Bag, is_bag_file
-from slap_ros.sources.files import Stills, Video
-from slap_ros.sources.listing import in_order, is_image
+from slap_ros.sources.bags import Bag, bag_files
+from slap_ros.sources.files import Stills
+from slap_ros.sources.listing import is_image
 from slap_ros.sources.source import Source
+from slap_ros.sources.video import Video
 
 
 def open_source(
@@ -15,8 +16,8 @@ def open_source(
     path = path.expanduser().absolute()
     if not path.exists():
         raise SlapError(f"{path} does not exist.")
-    if parts := _bag_parts(path):
-        return Bag(path, parts, topic, motion_topic).select(frames)
+    if files := bag_files(path):
+        return Bag(path, files, topic, motion_topic).select(frames)
     return (Stills(path) if path.is_dir() or is_image(path) else Video(path)).select(frames)
 
 
@@ -30,11 +31,3 @@ def open_cameras(paths: list[Path], topics: list[str], frames: slice) -> list[So
     if count == 2 and sources[0].is_known_as(sources[1].identity):
         raise SlapError(f"Both cameras are {sources[0].identity}. For one camera, name it once.")
     return sources
-
-
-def _bag_parts(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path] if is_bag_file(path) else []
-    if (path / "metadata.yaml").exists():
-        return [path]
-    return in_order(filter(is_bag_file, path.iterdir()))
