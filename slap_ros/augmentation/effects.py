@@ -54,11 +54,22 @@ def _line(images: Tensor, reach: float, angle: Tensor) -> tuple[Tensor, Tensor]:
     return x * cos + y * sin, (1 - (y * cos - x * sin).abs()).clamp(0, 1)
 
 
+def _blur(images: Tensor, kernels: Tensor) -> Tensor:
+    """Correlate each image with its own square kernel. The kornia for Python 3.10 has no FFT
+    filter, and its direct one is many times slower for kernels this large."""
+    radius, (height, width) = kernels.shape[-1] // 2, images.shape[2:]
+    padded = torch.nn.functional.pad(images, [radius] * 4, "reflect").contiguous()
+    weights, size = kornia.filters.kernels.normalize_kernel2d(kernels[:, None]), padded.shape[2:]
+    spectrum = torch.fft.rfft2(padded) * torch.fft.rfft2(weights, size).conj()
+    blurred: Tensor = torch.fft.irfft2(spectrum, size)[..., :height, :width]
+    return blurred.contiguous()
+
+
 def streak(images: Tensor, length: Tensor, angle: Tensor) -> Tensor:
     """Smear each image along a line that is centred on the pixel, so that nothing shifts."""
     along, across = _line(images, float(length.max()) / 2, angle)
     kernel = (length.view(-1, 1, 1) / 2 + 0.5 - along.abs()).clamp(0, 1) * across
-    return kornia.filters.fft_conv(images, kernel, "reflect", normalized=True)
+    return _blur(images, kernel)
 
 
 def trail(images: Tensor, ahead: Tensor, behind: Tensor, angle: Tensor) -> Tensor:
@@ -66,7 +77,7 @@ def trail(images: Tensor, ahead: Tensor, behind: Tensor, angle: Tensor) -> Tenso
     along, across = _line(images, float(torch.maximum(ahead, behind).max()), angle)
     reach = torch.where(along > 0, ahead.view(-1, 1, 1), behind.view(-1, 1, 1)) + 1
     kernel = (1 - (along / reach) ** 2).clamp(min=0) * across
-    return kornia.filters.fft_conv(images, kernel, "reflect", normalized=True)
+    return _blur(images, kernel)
 
 
 class Effects:
