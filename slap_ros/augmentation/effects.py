@@ -56,11 +56,11 @@ def _line(images: Tensor, reach: float, angle: Tensor) -> tuple[Tensor, Tensor]:
 
 def _blur(images: Tensor, kernels: Tensor) -> Tensor:
     """Correlate each image with its own square kernel. The kornia for Python 3.10 has no FFT
-    filter, and its direct one is many times slower for kernels this large."""
+    filter, and its direct one is slower for kernels this large."""
     radius, (height, width) = kernels.shape[-1] // 2, images.shape[2:]
     padded = torch.nn.functional.pad(images, [radius] * 4, "reflect").contiguous()
     weights, size = kornia.filters.kernels.normalize_kernel2d(kernels[:, None]), padded.shape[2:]
-    spectrum = torch.fft.rfft2(padded) * torch.fft.rfft2(weights, size).conj()
+    spectrum = torch.fft.rfft2(padded) * torch.fft.rfft2(weights.repeat(1, 3, 1, 1), size).conj()
     blurred: Tensor = torch.fft.irfft2(spectrum, size)[..., :height, :width]
     return blurred.contiguous()
 

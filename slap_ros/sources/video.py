@@ -18,6 +18,8 @@ from slap_ros.sources.source import Frame, Source
 
 log = logging.getLogger(__name__)
 DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
+# The PyAV for Python 3.10 would refuse a video whose title is not in UTF-8.
+_ANY_METADATA: Any = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 UNKNOWN_RATE = 25  # frames per second, for a bare stream that names none
 
 
@@ -48,7 +50,7 @@ class Video(Source):
 
     def _open(self) -> Any:
         options = {"protocol_whitelist": "file"}  # a playlist could name any address
-        return av.open(str(self.path), options=options)
+        return av.open(str(self.path), options=options, **_ANY_METADATA)
 
     def _all_frames(self) -> Iterator[Frame]:
         with self._open() as container:
