@@ -85,6 +85,8 @@ def test_robustboost_gives_up_on_flipped_labels_where_adaboost_learns_them():
         boost(ControlPoints(), rule, patches, noisy, 80, rng)
         for rule in (AdaBoost(), RobustBoost(0.22))
     )
+    flipped = patches[noisy != labels], noisy[noisy != labels]
+    assert error(ada, *flipped) < 0.1 < 0.6 < error(robust, *flipped)
     assert error(robust, *unseen) < error(ada, *unseen) * 2 / 3
 
 

@@ -60,6 +60,12 @@ def test_a_blinking_lamp_does_not_make_the_scale_flicker(picture, lamp):
     assert np.abs(np.diff(levels[10:])).max() <= 3
 
 
+def test_a_camera_that_is_set_to_another_scale_is_seen_at_once():
+    tone_map = ToneMap()
+    for picture in (RAMP * 256, RAMP * 4, 29315 + RAMP * 6, RAMP * 16):
+        assert np.abs(seen(picture, tone_map) - RAMP).max() <= 3
+
+
 def test_a_covered_camera_of_16_bits_is_still_blank():
     noise = np.random.default_rng(0).normal(0, 6, (480, 640))
     assert all(is_blank(np.dstack([seen(at + noise)] * 3).astype(np.uint8)) for at in (64, 29500))

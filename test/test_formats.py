@@ -26,7 +26,7 @@ from slap_ros.frames import stored_frames
 from slap_ros.training.records import TrainerState, decision_log
 from slap_ros.workdir import FORMAT, MARKER, Workdir, read_json
 
-FRAMES = {1: 16, 2: 36}  # by format
+FRAMES = {1: 16, 2: 36, 3: 34}  # by format
 
 
 @pytest.fixture(params=FRAMES)

@@ -146,7 +146,7 @@ def _to_rgb(pixels: np.ndarray, encoding: str, tone_map: ToneMap | None) -> np.n
         if pixels.itemsize == 2:
             if name != "mono8":
                 pixels, name = convert_color(pixels, name.replace("8", "16"), "rgb16"), "rgb8"
-            pixels = (tone_map or ToneMap())(pixels)
+            pixels = (tone_map or ToneMap())(pixels, encoding)
         return np.asarray(convert_color(pixels, name, "rgb8"))
     except (ImageError, cv2.error) as error:
         raise DecodeError(f"Encoding '{encoding}' is not supported at this size.") from error

@@ -19,15 +19,19 @@ class ToneMap:
 
     def __init__(self) -> None:
         self._ranges: deque[tuple[float, float]] = deque(maxlen=REMEMBERED)
+        self._mode: object = None
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        """`pixels` are uint16, as rows x columns x 1 or 3."""
+    def __call__(self, pixels: np.ndarray, encoding: str) -> np.ndarray:
+        """`pixels` are uint16, as rows x columns x 1 or 3, and came in that `encoding`."""
         low, high = _range(pixels)
         # A flat frame, as while a thermal camera's shutter is closed, says nothing of the scale.
         if high > low:
+            if (encoding, pixels.shape) != self._mode or self._is_of_another_scale(low, high):
+                self._mode = encoding, pixels.shape
+                self._ranges.clear()
             self._ranges.append((low, high))
         lows, highs = np.array(self._ranges or [(low, high)]).T
-        bits = next(bits for bits in (10, 12, 14, 16) if highs.max() < 2**bits)
+        bits = _bits(highs.max())
         span = (highs - lows).mean()
         is_narrow_band = span < lows.min() / 3 or span < min(lows.min(), 2**bits / 8)
         if pixels.shape[2] > 1 or not is_narrow_band:
@@ -35,6 +39,15 @@ class ToneMap:
         low, high = lows[-SMOOTHED:].mean(), highs[-SMOOTHED:].mean()
         gain = 255 / max(high - low, 255)  # or the noise behind a lens cap would fill the range
         return np.asarray(((pixels - np.float32(low)) * gain).round().clip(0, 255), np.uint8)
+
+    def _is_of_another_scale(self, low: float, high: float) -> bool:
+        """As when the camera has been set to other bits, which would leave it nearly black."""
+        highest = max(remembered for _, remembered in self._ranges)
+        return low > highest or _bits(highest) - _bits(high) >= 4
+
+
+def _bits(value: float) -> int:
+    return next(bits for bits in (10, 12, 14, 16) if value < 2**bits)
 
 
 def _range(pixels: np.ndarray) -> tuple[float, float]:
