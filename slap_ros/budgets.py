@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from slap_ros.clocks import DAY, FolderClock, age
+from slap_ros.clocks import DAY, FolderClock
 from slap_ros.config import Budget
 from slap_ros.workdir import Workdir, read_state, write_state
 
@@ -45,7 +45,7 @@ class Allowance:
         return ""
 
     def _today(self) -> int:
-        if age(self._since, now := self._clock.now()) >= DAY:
+        if self._clock.age(self._since, now := self._clock.now()) >= DAY:
             self._since, self._spent = now, 0
         return self._spent
 

@@ -13,6 +13,7 @@ DAY = 86_400
 EARLIEST = 1.6e9  # 2020. A wall clock that shows less has not been set.
 RECENT = 600  # seconds
 SAVE_SECONDS = 60
+MOST_GAPS = 400  # between boots, that are remembered
 _TIME_ERROR = 5  # from adjtimex(2), for a clock that is not synchronised
 
 
@@ -55,24 +56,28 @@ class Instant:
 
 @dataclass(frozen=True)
 class _Reading:
-    seconds: float = 1.0
+    seconds: float = 1.0  # of uptime, over all boots
     at: Instant | None = None
-    utc_offset: float | None = None  # UTC less `seconds`, when the wall clock was last synchronised
-    offset_boot: str = ""  # the boot in which that was
+    gaps: tuple[tuple[float, int], ...] = ()  # after how many seconds it was off, and for how long
+    synchronised: tuple[str, float, float] | None = None  # the latest such boot, seconds and UTC
 
     def advanced(self, now: Instant) -> "_Reading":
-        passed = max(now.seconds_after(self.at) or 0, 0)
-        reading = replace(self, seconds=self.seconds + passed, at=now)
+        seconds, gaps = self.seconds + max(now.seconds_after(self.at) or 0, 0), self.gaps
         if not is_synchronised():
-            return reading
-        utc, seconds = time.time(), reading.seconds
-        if self.utc_offset is not None and self.offset_boot != now.boot:
-            seconds = max(seconds, utc - self.utc_offset)  # with the time that it was switched off
-        return _Reading(seconds, now, utc - seconds, now.boot)
+            return replace(self, seconds=seconds, at=now)
+        utc = time.time()
+        boot, seconds_then, utc_then = self.synchronised or (now.boot, seconds, utc)
+        # Placed as early as it can have been, so that it ages no frame that came after it.
+        if boot != now.boot and (off := int(utc - utc_then - (seconds - seconds_then))) > 0:
+            gaps = (*gaps, (seconds_then, off))[-MOST_GAPS:]
+        return _Reading(seconds, now, gaps, (now.boot, seconds, utc))
+
+    def off_since(self, then: float) -> int:
+        return sum(length for after, length in self.gaps if after > then)
 
 
 class FolderClock:
-    """Counts the seconds that are known to have passed since a work folder was first used.
+    """Counts the time that is known to have passed since a work folder was first used.
 
     That is the host's uptime, and the time between two boots if both had a synchronised clock.
     It may run slow, but never fast. Every process on the folder has one, and they keep in step
@@ -87,19 +92,19 @@ class FolderClock:
         passed = now.seconds_after(self._reading.at)
         if passed is not None and passed < SAVE_SECONDS:
             return self._reading.seconds + passed
-        readings = (self._reading, read_state(self._path, _Reading, _Reading()))
+        readings = (read_state(self._path, _Reading, _Reading()), self._reading)
         self._reading = max(
             (one.advanced(now) for one in readings),
-            key=lambda one: (one.seconds, one.utc_offset is not None),
+            key=lambda one: (round(one.seconds + one.off_since(0)), bool(one.synchronised)),
         )
         with suppress(OSError):  # on a full disk it counts on in memory
             write_state(self._path, self._reading)
         return self._reading.seconds
 
+    def age(self, then: float | None, now: float) -> float:
+        """Seconds between two of its readings.
 
-def age(then: float | None, now: float) -> float:
-    """Seconds between two readings of a `FolderClock`.
-
-    Formats 1 to 3 stored UTC or no time. Those count from the upgrade, when the clock started.
-    """
-    return now if then is None or now + DAY < then < math.inf else now - then
+        Formats 1 to 3 stored UTC or no time. Those count from the upgrade, when this clock began.
+        """
+        start = 0 if then is None or now + DAY < then < math.inf else then
+        return now - start + self._reading.off_since(start)

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from slap_ros import journal
-from slap_ros.clocks import DAY, EARLIEST, FolderClock, Instant, age
+from slap_ros.clocks import DAY, EARLIEST, FolderClock, Instant
 from slap_ros.config import Privacy
 from slap_ros.inbox import Inbox
 from slap_ros.messages import LabelledFrame, Times
@@ -106,7 +106,7 @@ class Keeper:
 
         def is_expired(times: Times) -> bool:
             may_expire = self._privacy.expires_replays or not times.replayed
-            return may_expire and age(times.stored, now) > days * DAY
+            return may_expire and self._clock.age(times.stored, now) > days * DAY
 
         count = self._erase(is_expired)
         record_deletion(self._stage, count, f"they were stored over {days:g} days ago")

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 import toy
 from frames import files_with_frames, labelled
-from hypothesis import HealthCheck, given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from slap_ros import budgets, clocks, journal
@@ -66,17 +66,19 @@ def robot(monkeypatch):
     return Robot(monkeypatch)
 
 
-ERRORS = st.sampled_from([None, 0, -math.inf, 20 * YEAR]) | st.floats(-30 * DAY, 30 * DAY)
+ERRORS = st.none() | st.sampled_from([0, -math.inf, 20 * YEAR]) | st.floats(-30 * DAY, 30 * DAY)
+SET_BY_NTP = [("set", None), ("wait", 99)]
 EVENTS = st.one_of(
     st.tuples(st.just("store")),
-    st.tuples(st.just("wait"), st.floats(0, 3 * DAY)),
+    st.tuples(st.just("wait"), st.floats(0, 3 * DAY) | st.just(99)),
     st.tuples(st.just("set"), ERRORS),
-    st.tuples(st.just("reboot"), st.floats(0, 10 * DAY), ERRORS),
+    st.tuples(st.just("reboot"), st.floats(0, 10 * DAY) | st.just(8 * DAY), ERRORS),
     st.tuples(st.just("restart")),
 )
 
 
-@settings(max_examples=120, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=150)
+@example([("set", None), ("wait", 99), ("reboot", 9 * DAY, -math.inf), ("store",), *SET_BY_NTP])
 @given(st.lists(EVENTS, min_size=10, max_size=40))
 def test_whatever_the_clock_does_no_frame_goes_early_and_none_stays_for_ever(
     tmp_path_factory, events
@@ -107,19 +109,21 @@ def test_whatever_the_clock_does_no_frame_goes_early_and_none_stays_for_ever(
         assert sum(entry["deleted"] for entry in deleted) == len(stored_at)
 
 
-@pytest.mark.parametrize(("error", "left"), [(None, 0), (0, 1)])
+@pytest.mark.parametrize(("error", "left"), [(None, 1), (0, 2)])
 def test_days_switched_off_count_if_ntp_vouches_for_them(robot, workdir, caplog, error, left):
     caplog.set_level(logging.INFO)
     robot.set_clock(None)
     Stage(workdir).add(0)
+    robot.true += 1
+    Stage(workdir).keeper.expire()
     robot.reboot(8 * DAY, -math.inf)
-    stage = Stage(workdir)
+    (stage := Stage(workdir)).add(1)
     assert stage.keeper.expire() == 0
     robot.set_clock(error)
     robot.true += SAVE_SECONDS + 1
     stage.keeper.expire()
     assert len(stored_frames(workdir)) == left
-    assert ("Deleted 1 of the augmenter's frames" in caplog.text) == (not left)
+    assert ("Deleted 1 of the augmenter's frames" in caplog.text) == (left == 1)
 
 
 def test_a_replays_frames_expire_only_if_keep_days_is_set(learnt, robot, slap, clip):

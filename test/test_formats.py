@@ -70,6 +70,7 @@ def test_an_old_work_folder_opens_whole(old, slap, tmp_path):
     assert files_with_frames(old) == set()
 
 
+@pytest.mark.parametrize("old", [1, 2], indirect=True)
 def test_an_old_versions_box_correction_is_in_its_onnx_file(old, slap):
     slap("models", old, "--onnx", "out/model.onnx")
     predictor, image = stored_predictor(old)[1], toy.scene(300)[0]

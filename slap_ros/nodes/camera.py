@@ -3,8 +3,11 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import SubscriptionEventCallbacks  # whose own module Iron renamed
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
@@ -76,13 +79,20 @@ class AdaptiveSubscription:
         if form:
             depth = self._depth_for(form[0])
             qos = QoSProfile(depth=depth, reliability=form[1], durability=form[2])
-            kind, on_lost = self._types[form[0]], self._on_lost
-            events = SubscriptionEventCallbacks(
-                message_lost=(lambda event: on_lost(event.total_count_change)) if on_lost else None
+            subscribe = partial(
+                self._node.create_subscription,
+                self._types[form[0]],
+                self._name,
+                self._callback,
+                qos,
             )
-            self._subscription = self._node.create_subscription(
-                kind, self._name, self._callback, qos, event_callbacks=events
-            )
+            if on_lost := self._on_lost:
+                events = SubscriptionEventCallbacks(
+                    message_lost=lambda event: on_lost(event.total_count_change)
+                )
+                with suppress(rclpy_implementation.UnsupportedEventTypeError):  # by this middleware
+                    self._subscription = subscribe(event_callbacks=events)
+            self._subscription = self._subscription or subscribe()
 
     def _depth_for(self, kind: str) -> int:
         return self._depth
