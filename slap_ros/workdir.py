@@ -66,6 +66,14 @@ def read_json(path: Path, missing: Any = None) -> Any:
         raise SlapError(f"Cannot read {path}: {error}") from error
 
 
+def read_record(path: Path, kind: type[T]) -> T:
+    """A dataclass, with its defaults if there is no file."""
+    try:
+        return TypeAdapter(kind).validate_python(read_json(path, {}))
+    except ValidationError as error:
+        raise SlapError(f"{path} is damaged: {error.errors()[0]['msg']}.") from error
+
+
 def write_state(path: Path, state: Any) -> None:
     write_atomically(path, to_json(state))
 

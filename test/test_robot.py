@@ -366,7 +366,6 @@ def test_a_robot_keeps_its_folders_settings_and_expires_the_frames_in_it(rig, le
     assert not stored_frames(learnt)
 
 
-def test_a_detector_that_crashes_at_each_start_ends_the_launch(rig, learnt):
-    (learnt.detector / "state.json").write_text("[]")
-    assert rig.launch("learn:=false", workdir=learnt.root).wait(120) == 2
-    assert rig.log.count("so the launch ends") == 1
+def test_a_detector_that_crashes_at_each_start_ends_the_launch(rig):
+    assert rig.launch("learn:=false", "model:=python:builtins.divmod").wait(120) == 2
+    assert (rig.log.count("Starting it again"), rig.log.count("so the launch ends")) == (2, 1)

@@ -81,6 +81,11 @@ def test_stray_files_are_left_alone_and_disturb_nothing(learnt, slap, tmp_path):
     assert all(path.exists() for path in strays if "versions" not in path.parts)
 
 
+def test_a_damaged_state_is_named(learnt, slap):
+    (learnt.detector / "state.json").write_text("[]")
+    assert "state.json is damaged" in slap("models", learnt, status=2)
+
+
 def test_forget_is_not_stopped_by_damaged_files(learnt, slap):
     slap("forget", learnt, "--between", 1000, 1001)
     learnt.answers.mkdir(parents=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from slap_ros.models.store import Manifest, ModelStore, VersionError
-from slap_ros.workdir import Workdir, read_json, write_json
+from slap_ros.workdir import Workdir, read_record, write_json
 
 
 @dataclass
@@ -25,7 +25,7 @@ class ServingState:
 
     @classmethod
     def read(cls, workdir: Workdir) -> "ServingState":
-        return cls(**read_json(workdir.detector / "state.json", {}))
+        return read_record(workdir.detector / "state.json", cls)
 
     def write(self, workdir: Workdir) -> None:
         write_json(workdir.detector / "state.json", asdict(self))

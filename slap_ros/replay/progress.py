@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 
 from slap_ros.sources.source import Source
-from slap_ros.workdir import Workdir, read_json, write_json
+from slap_ros.workdir import Workdir, read_record, write_json
 
 CURVE_POINTS = 2000  # beyond that, every other point is dropped
 
@@ -19,7 +19,7 @@ class Progress:
 
     @classmethod
     def read(cls, workdir: Workdir) -> "Progress":
-        return cls(**read_json(workdir.progress, {}))
+        return read_record(workdir.progress, cls)
 
     def played(self, source: Source) -> list[range]:
         """The frames of a source that earlier calls have learnt from, 0-based."""

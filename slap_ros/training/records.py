@@ -3,10 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from slap_ros.training.provenance import Stretch
-from slap_ros.workdir import Workdir, read_json, write_json
+from slap_ros.workdir import Workdir, read_record, write_json
 
 
 @dataclass
@@ -19,7 +17,7 @@ class TrainerState:
 
     @classmethod
     def read(cls, workdir: Workdir) -> "TrainerState":
-        return TypeAdapter(cls).validate_python(read_json(workdir.trainer / "state.json", {}))
+        return read_record(workdir.trainer / "state.json", cls)
 
     def write(self, workdir: Workdir) -> None:
         write_json(workdir.trainer / "state.json", asdict(self))
