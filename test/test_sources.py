@@ -25,6 +25,7 @@ RGB = toy.scene(0)[0]
         (raw(RGB, "rgb8", height=500), "do not make"),
         (raw(RGB, "rgb8", width=20000, height=20000), "8K"),
         (raw(RGB, "rgb8", width=0), "empty"),
+        (compressed(np.zeros((4000, 1), np.uint8), ".png", "png"), "1x4000; no side"),
         (raw(RGB, "h264"), "'h264'"),
         (raw(np.ones((4, 4), np.float32), "32FC1"), "float32"),
         (SimpleNamespace(format="jpeg", data=b""), "not a JPEG"),

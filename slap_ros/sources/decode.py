@@ -16,6 +16,7 @@ from slap_ros import SlapError
 from slap_ros.sources.tone_map import ToneMap
 
 MAX_PIXELS = 8192 * 4320  # 8K
+MAX_ASPECT = 32
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 _ALIASES = {
     **{"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8"},
@@ -172,3 +173,7 @@ def _from_nv24(message: Any) -> np.ndarray:
 def check_size(width: int, height: int) -> None:
     if not 0 < width * height <= MAX_PIXELS:
         raise DecodeError(f"The image is {width}x{height}; it must be neither empty nor over 8K.")
+    if max(width, height) > MAX_ASPECT * min(width, height):
+        raise DecodeError(
+            f"The image is {width}x{height}; no side may be over {MAX_ASPECT} times the other."
+        )
