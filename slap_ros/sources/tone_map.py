@@ -35,10 +35,11 @@ class ToneMap:
         span = (highs - lows).mean()
         is_narrow_band = span < lows.min() / 3 or span < min(lows.min(), 2**bits / 8)
         if pixels.shape[2] > 1 or not is_narrow_band:
-            return np.asarray(np.minimum(pixels >> (bits - 8), 255).astype(np.uint8))
+            gain = 2.0 ** (8 - bits)  # the offset makes it round down, as a shift would
+            return np.atleast_3d(cv2.convertScaleAbs(pixels, alpha=gain, beta=(gain - 1) / 2))
         low, high = lows[-SMOOTHED:].mean(), highs[-SMOOTHED:].mean()
         gain = 255 / max(high - low, 255)  # or the noise behind a lens cap would fill the range
-        return np.asarray(((pixels - np.float32(low)) * gain).round().clip(0, 255), np.uint8)
+        return np.atleast_3d(cv2.convertScaleAbs(cv2.subtract(pixels, float(low)), alpha=gain))
 
     def _is_of_another_scale(self, low: float, high: float) -> bool:
         """As when the camera has been set to other bits, which would leave it nearly black."""
