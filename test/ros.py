@@ -14,8 +14,9 @@ from pathlib import Path
 import rclpy
 import toy
 import yaml
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.executors import SingleThreadedExecutor
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CompressedImage, Image
 
 _domains = itertools.count(os.getpid())
 
@@ -36,6 +37,11 @@ def image_message(image, index):
     message.header.stamp.sec, tenths = divmod(index, 5)
     message.header.stamp.nanosec = tenths * 200_000_000
     return message
+
+
+def as_ros(message):
+    kind = CompressedImage if hasattr(message, "format") else Image
+    return kind(**vars(message) | {"data": array("B", bytes(message.data))})
 
 
 def start_camera(rig, topic="image", **world):
@@ -61,6 +67,22 @@ def node_pids(launch):
 def await_more(heard, count=5):
     before = len(heard)
     wait_for(lambda: len(heard) >= before + count)
+
+
+def diagnosis(rig):
+    """A function that waits for a part's diagnostics to say something."""
+    reports = rig.listen(DiagnosticArray, "/diagnostics")
+
+    def says(part, level, text=""):
+        def found():
+            latest = reports[-1].status if len(reports) > before else []
+            wanted = getattr(DiagnosticStatus, level)
+            return [s for s in latest if part in s.name and s.level == wanted and text in s.message]
+
+        before = len(reports)
+        return {value.key: value.value for value in wait_for(found)[0].values}
+
+    return says
 
 
 class Rig:
