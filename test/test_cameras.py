@@ -167,6 +167,14 @@ def test_objects_on_a_screen_count_ever_more_rarely_and_those_in_a_doorway_do_no
     assert share[0] < np.mean(counted[100:]) < share[1]
 
 
+def test_something_that_crosses_a_fixed_view_counts_although_it_is_not_detected():
+    stillness = Stillness(0.5)
+    for left in range(0, 170, 3):
+        frame = toy.scene(0)[0][..., 1].copy()
+        frame[60:90, left : left + 10] = 0
+        assert not stillness.is_parked(frame, [])
+
+
 @pytest.mark.parametrize("every", [1, 10])
 def test_beside_a_screen_a_change_elsewhere_or_an_object_is_still_noticed(every):
     stillness, frames = Stillness(0.5), [one[..., 1] for one in beside_a_screen(100, every)]
