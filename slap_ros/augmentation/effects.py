@@ -60,7 +60,10 @@ def _blur(images: Tensor, kernels: Tensor) -> Tensor:
     radius, (height, width) = kernels.shape[-1] // 2, images.shape[2:]
     padded = torch.nn.functional.pad(images, [radius] * 4, "reflect").contiguous()
     weights, size = kornia.filters.kernels.normalize_kernel2d(kernels[:, None]), padded.shape[2:]
-    spectrum = torch.fft.rfft2(padded) * torch.fft.rfft2(weights.repeat(1, 3, 1, 1), size).conj()
+    spectrum = (
+        torch.fft.rfft2(padded)
+        * torch.fft.rfft2(weights.repeat(1, images.shape[1], 1, 1), size).conj()
+    )
     blurred: Tensor = torch.fft.irfft2(spectrum, size)[..., :height, :width]
     return blurred.contiguous()
 
