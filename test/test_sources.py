@@ -182,6 +182,12 @@ def test_a_truncated_bag_gives_what_can_be_read_and_says_so(tmp_path, caplog, ki
     assert "is truncated" in caplog.text
 
 
+def test_a_ros1_bag_with_a_damaged_index_is_read_without_it(tmp_path):
+    bag = ros1_bag(tmp_path / "clip", range(6))
+    bag.write_bytes(bag.read_bytes().replace(b"count=\x06\0\0\0", b"count=\x07\0\0\0", 1))
+    assert len([frame.decode() for frame in open_source(bag)]) == 6
+
+
 def test_a_bag_gives_its_stamps_and_the_latest_turning_rates(tmp_path):
     source = open_source(ros2_bag(tmp_path / "bag", range(3)), motion_topic="imu")
     assert [(f.stamp, f.frame_id, f.turning) for f in source][2] == (102, "eye", (0.1, 2))

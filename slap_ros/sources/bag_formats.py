@@ -158,7 +158,8 @@ class SqliteFile(_RosbagsFile):
 
 
 class Ros1File(_RosbagsFile):
-    damage, is_ros1 = (rosbag1.ReaderError, *_DAMAGE), True
+    # rosbags checks the index with assertions.
+    damage, is_ros1 = (rosbag1.ReaderError, AssertionError, *_DAMAGE), True
 
     def _open(self, path: Path, has_index: bool) -> Any:
         if has_index:
