@@ -19,7 +19,7 @@ setup(
     packages=find_packages(include=["slap_ros*"]),
     package_data={
         "slap_ros.review": ["static/*"],
-        "slap_ros.replay": ["*.html"],
+        "slap_ros.reporting": ["*.html"],
         "slap_ros": ["*.rviz"],
     },
     install_requires=requirements,

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
-import trials
-from resuming import Bench, Job, Results, Row, arguments, open_bench, report
-from scoring import with_interval
-from trials import NIGHT
+from support import accuracy_trials
+from support.accuracy_trials import NIGHT
+from support.runner import Bench, Job, Results, Row, arguments, open_bench, report
+from support.scoring import with_interval
 
-from slap_ros.table import table
+from slap_ros.core.text import table
 
 PARTS = {
     "mall": ("mall at 448", "mall at 448, no effects"),
@@ -134,7 +134,7 @@ def stream_rows(results: Results) -> Iterator[Row]:
 
 
 def live_rows(bench: Bench) -> Iterator[Row]:
-    import promotion  # which needs ROS
+    from support import promotion  # which needs ROS
 
     bench.run(promotion, [("first_promotion",)])
     minutes = bench.result("first_promotion")["seconds"] / 60
@@ -152,7 +152,7 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1, help="trials at once, on one thread each")
     args = parser.parse_args()
     bench = open_bench(args)
-    bench.run(trials, jobs(args.parts, args.seeds), args.jobs, threads=int(args.jobs > 1))
+    bench.run(accuracy_trials, jobs(args.parts, args.seeds), args.jobs, threads=int(args.jobs > 1))
 
     titles = [title for part in args.parts for title in PARTS[part]]
     rows = [row for title in titles for row in case_rows(bench.result, title, args.seeds)]

@@ -4,11 +4,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-import ballots
 import numpy as np
-import patch_trials
-from patch_trials import ASKED, DETECTED, RANDOM_ANSWERS
-from resuming import Bench, Row, arguments, open_bench, report
+from support import patch_trials, voting
+from support.patch_trials import ASKED, DETECTED, RANDOM_ANSWERS
+from support.runner import Bench, Row, arguments, open_bench, report
 
 PARTS = ("asking", "features", "noise", "views", "fault", "page")
 SEEDS = range(5)
@@ -61,9 +60,9 @@ def views(bench: Bench) -> Iterator[Row]:
 
 
 def fault(bench: Bench) -> Iterator[Row]:
-    import review_trials
+    from support import review_trials
 
-    bench.run(ballots, [("passes", review_trials.CLIP, "learn")])
+    bench.run(voting, [("passes", review_trials.CLIP, "learn")])
     bench.run(review_trials, [("fault",)])
     before, after, asked_at = bench.result("fault").values()
     yield "The sign came up as question", str(asked_at), "", None
@@ -74,7 +73,7 @@ def fault(bench: Bench) -> Iterator[Row]:
 
 
 def page(bench: Bench) -> Iterator[Row]:
-    import review_trials
+    from support import review_trials
 
     bench.run(review_trials, [("page",)])
     one = bench.result("page")

@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Iterator
 
-import folds
-import halves
-from folds import SHARES
 from matplotlib.figure import Figure
-from resuming import Bench, Row, arguments, open_bench, report
+from support import cotraining_trials, weather_views
+from support.cotraining_trials import SHARES
+from support.runner import Bench, Row, arguments, open_bench, report
 
-from slap_ros.table import table
+from slap_ros.core.text import table
 
 PARTS = ("shares", "covered", "batching")
 METHODS = {"supervised": "Supervised", "cotraining": "Co-training", "meta": "Meta co-training"}
@@ -34,9 +33,9 @@ def plot(bench: Bench) -> None:
 
 
 def shares(bench: Bench) -> Iterator[Row]:
-    bench.run(halves, [("embed", "resnet50")])
+    bench.run(weather_views, [("embed", "resnet50")])
     extra = [EVERY_LABEL, ("skewed",), *(("validate", method) for method in METHODS)]
-    bench.run(folds, [*reversed(CURVES.values()), *extra], at_once=2, threads=1)
+    bench.run(cotraining_trials, [*reversed(CURVES.values()), *extra], at_once=2, threads=1)
     curves = {title: bench.result(*job) for title, job in CURVES.items()}
     rows = [
         [title, *(f"{one[s]['accuracy']:.1f}" if s in one else "" for s in map(str, SHARES))]
@@ -66,7 +65,7 @@ def shares(bench: Bench) -> Iterator[Row]:
 
 
 def covered(bench: Bench) -> Iterator[Row]:
-    bench.run(folds, [("covered",)])
+    bench.run(cotraining_trials, [("covered",)])
     results = bench.result("covered")
     for side in ("left", "right"):
         ours, own = (results[side][key]["accuracy"] for key in ("covered", "alone"))
@@ -76,7 +75,7 @@ def covered(bench: Bench) -> Iterator[Row]:
 
 
 def batching(bench: Bench) -> Iterator[Row]:
-    bench.run(folds, [("batching",)])
+    bench.run(cotraining_trials, [("batching",)])
     loop, batched = (one["p50"] for one in bench.result("batching").values())
     measured = f"{loop / batched:.1f}x ({batched:.0f} ms against {loop:.0f})"
     yield "Batched ensemble against a loop", measured, "5x", loop >= 5 * batched
@@ -86,7 +85,7 @@ def main() -> int:
     args = arguments("cotraining", __doc__, PARTS).parse_args()
     bench = open_bench(args)
     if {"shares", "covered"} & set(args.parts):
-        bench.run(halves, [("embed", "dinov2")])
+        bench.run(weather_views, [("embed", "dinov2")])
     parts = [part for part in (shares, covered, batching) if part.__name__ in args.parts]
     return report([row for part in parts for row in part(bench)], args.check)
 

@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Iterator
 
-import endurance_parts as parts
 import numpy as np
-from resuming import Results, Row, arguments, open_bench, report
+from support import endurance_trials as parts
+from support.runner import Results, Row, arguments, open_bench, report
 
 FLAT = 1.05  # the most that a figure's last stretch may be of its first, once warmed up
 

@@ -3,12 +3,11 @@
 import sys
 from collections.abc import Iterator
 
-import ballots
 import numpy as np
-import pupils
-from resuming import Bench, Results, Row, arguments, open_bench, report
+from support import students, voting
+from support.runner import Bench, Results, Row, arguments, open_bench, report
 
-from slap_ros.table import table
+from slap_ros.core.text import table
 
 PARTS = ("vote", "heads", "mining", "filtering", "sizes")
 CLIPS = ("campus", "mall")
@@ -18,28 +17,28 @@ MINER, FILTERER = "fcn4", "resnet18"
 
 def measure(bench: Bench, parts: list[str]) -> None:
     if "heads" in parts:
-        bench.run(ballots, [("heads",)])
+        bench.run(voting, [("heads",)])
     if "vote" in parts:
-        bench.run(ballots, [("passes", clip, "score") for clip in CLIPS])
-        votes = [("labels", clip, "score", vote) for vote in ballots.VOTES for clip in CLIPS]
-        bench.run(ballots, votes[len(CLIPS) :], at_once=2, threads=1)
-        bench.run(ballots, [("voters", clip, "score") for clip in CLIPS], at_once=2, threads=1)
+        bench.run(voting, [("passes", clip, "score") for clip in CLIPS])
+        votes = [("labels", clip, "score", vote) for vote in voting.VOTES for clip in CLIPS]
+        bench.run(voting, votes[len(CLIPS) :], at_once=2, threads=1)
+        bench.run(voting, [("voters", clip, "score") for clip in CLIPS], at_once=2, threads=1)
     wanted = {
         "filtering": [("filtering", FILTERER)],
-        "mining": [("student", MINER, "automatic", variant) for variant in pupils.VARIANTS],
+        "mining": [("student", MINER, "automatic", variant) for variant in students.VARIANTS],
         "sizes": [
             ("student", size, source, "default")
-            for size in pupils.SIZES
+            for size in students.SIZES
             for source in ("automatic", "human")
         ],
     }
     jobs = [(j[0], clip, *j[1:]) for p in wanted if p in parts for j in wanted[p] for clip in CLIPS]
     if jobs:
-        bench.run(ballots, [("passes", clip, "learn") for clip in CLIPS])
-        bench.run(ballots, [("labels", clip, "learn", pupils.VOTE) for clip in CLIPS])
-        bench.run(pupils, jobs, at_once=2, threads=1)
+        bench.run(voting, [("passes", clip, "learn") for clip in CLIPS])
+        bench.run(voting, [("labels", clip, "learn", students.VOTE) for clip in CLIPS])
+        bench.run(students, jobs, at_once=2, threads=1)
     if "sizes" in parts:
-        bench.run(pupils, [("costs",)])
+        bench.run(students, [("costs",)])
 
 
 def vote(results: Results) -> Iterator[Row]:
@@ -77,9 +76,9 @@ def mining(results: Results) -> Iterator[Row]:
     for clip in CLIPS:
         mined, plain = (
             np.array(results("student", clip, MINER, "automatic", variant)["rates"])
-            for variant in pupils.VARIANTS
+            for variant in students.VARIANTS
         )
-        for alarms, before, after in zip(pupils.ALARMS, plain, mined, strict=True):
+        for alarms, before, after in zip(students.ALARMS, plain, mined, strict=True):
             yield (
                 f"{clip}: found at {alarms} false a frame",
                 f"{before:.1%} to {after:.1%}",

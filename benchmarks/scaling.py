@@ -2,10 +2,10 @@
 
 import sys
 
-import loads
-from resuming import arguments, conclude, open_bench
+from support import scaling_trials
+from support.runner import arguments, conclude, open_bench
 
-from slap_ros.table import table
+from slap_ros.core.text import table
 
 SCALES = (1, 10)
 UNITS = {"commands": ("s", 1), "stages": ("ms", 1000)}
@@ -15,7 +15,9 @@ HELP_SECONDS = 0.5
 def main() -> int:
     args = arguments("scaling", __doc__, UNITS).parse_args()
     bench, missed = open_bench(args), []
-    bench.run(loads, [(part, scale) for part in ("commands", *args.parts) for scale in SCALES])
+    bench.run(
+        scaling_trials, [(part, scale) for part in ("commands", *args.parts) for scale in SCALES]
+    )
     for part in args.parts:
         (small, large), (unit, factor) = (bench.result(part, s) for s in SCALES), UNITS[part]
         rows = [[name, *(f"{one[name] * factor:.2f}" for one in (small, large))] for name in small]

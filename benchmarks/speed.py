@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterator
 
 import numpy as np
-import speed_parts
-from peers import NANOS
-from resuming import Results, Row, arguments, open_bench, report
-from scoring import with_interval
+from support import speed_trials
+from support.peers import NANOS
+from support.runner import Results, Row, arguments, open_bench, report
+from support.scoring import with_interval
 
-from slap_ros.table import table
+from slap_ros.core.text import table
 
 LEAN, DEFAULT = ("learn", "campus", "lean"), ("learn", "campus", "default")
 TRANSPORTS = ("plain Fast DDS", "our profile")
@@ -61,7 +61,7 @@ def learning(results: Results) -> Iterator[Row]:
 def swaps(results: Results) -> Iterator[Row]:
     one = results("swaps")
     measured = f"{one['missed']} of {one['runs'] + one['missed']}, at {one['rate']:.1f} Hz"
-    yield f"Frames missed over {speed_parts.SWAPS} swaps", measured, "0", not one["missed"]
+    yield f"Frames missed over {speed_trials.SWAPS} swaps", measured, "0", not one["missed"]
     yield "One swap, default model", f"{one['swap']:.1f} s", "", None
     yield "Launch to first detection, default model", f"{one['start']:.1f} s", "", None
 
@@ -105,7 +105,7 @@ PARTS = {  # each with the jobs that it needs
 def main() -> int:
     args = arguments("speed", __doc__, PARTS).parse_args()
     bench = open_bench(args)
-    bench.run(speed_parts, [job for part in args.parts for job in PARTS[part][1]])
+    bench.run(speed_trials, [job for part in args.parts for job in PARTS[part][1]])
     rows = [row for part in args.parts for row in PARTS[part][0](bench.result)]
     return report(rows, args.check)
 

@@ -5,21 +5,21 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from scoring import source_path
-from timing import race
+from support.scoring import source_path
+from support.timing import race
 
-from slap_ros.allocator import keep_freed_memory
-from slap_ros.augmentation.effects import CONDITIONS, Effects, Plan, to_batch, to_images
-from slap_ros.config import build_settings
-from slap_ros.config_input import parse_assignments
-from slap_ros.images import resize, shrink
-from slap_ros.labeling.box_voter import BoxVoter
-from slap_ros.messages import Batch
-from slap_ros.models.devices import pick_device
-from slap_ros.models.making import load_frozen
+from slap_ros.augmentation.effects import EFFECTS, Effects, EffectSpec, to_batch, to_images
+from slap_ros.core.allocator import keep_freed_memory
+from slap_ros.core.images import resize, shrink
+from slap_ros.core.messages import Batch
+from slap_ros.core.settings.parsing import parse_assignments
+from slap_ros.core.text import table
+from slap_ros.labeling.teachers.box_voter import BoxVoter
+from slap_ros.models.export import load_frozen
 from slap_ros.models.registry import load_detector
+from slap_ros.models.runtime.devices import pick_device
+from slap_ros.models.settings import build_settings, teacher_config
 from slap_ros.sources.opening import open_source
-from slap_ros.table import table
 from slap_ros.training.student import Student
 
 
@@ -35,17 +35,17 @@ def main() -> None:
     image = resize(next(frames).decode(), (640, 480))
 
     serving = load_frozen(settings.model, settings.input_size, settings)
-    teaching = settings.labeling.teaching(settings.model)
+    teaching = teacher_config(settings, settings.model)
     teachers = BoxVoter("model", load_frozen(settings.model, teaching.size, settings), teaching)
     small, boxes = shrink(image, serving.detect(image, settings.threshold), settings.input_size)
     size = settings.training.batch_size
     batch = Batch([""] * size, np.stack([small] * size), [boxes] * size, 0)
     student = Student(load_detector(settings.model, settings.input_size), settings)
-    student.measure_retention([image])
-    effects, plans = Effects(0, device), [Plan(name, 0.7, 0.7) for name in CONDITIONS]
+    student.fit_projection([image])
+    effects, specs = Effects(0, device), [EffectSpec(name, 0.7, 0.7) for name in EFFECTS]
 
     def harden(_: object) -> np.ndarray:
-        return to_images(effects.apply(to_batch([small] * len(plans), device), plans))
+        return to_images(effects.apply(to_batch([small] * len(specs), device), specs))
 
     ways = {  # each ends with a copy to the CPU, and so waits for a GPU
         "Detect a 640x480 frame": lambda _: serving.detect(image, settings.threshold),

@@ -1,4 +1,4 @@
-"""Starts the nodes that `slap_ros.launching` lists."""
+"""Starts the nodes that `slap_ros.core.launch_plan` lists."""
 
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown, TimerAction
@@ -6,10 +6,10 @@ from launch.logging import get_logger
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from slap_ros.launching import ARGUMENTS, RESTART_SECONDS, Plan, Restarts, make_plan
+from slap_ros.core.launch_plan import ARGUMENTS, RESTART_SECONDS, LaunchPlan, Restarts, make_plan
 
 
-def node(plan: Plan, name: str, restarts: Restarts) -> Node:
+def node(plan: LaunchPlan, name: str, restarts: Restarts) -> Node:
     def on_exit(event, context):
         if context.is_shutdown:
             return None

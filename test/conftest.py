@@ -5,9 +5,9 @@ import pytest
 import toy
 
 from slap_ros.cli import main
-from slap_ros.config import build_settings
-from slap_ros.replay.run import Request, run_replay
-from slap_ros.workdir import Workdir
+from slap_ros.models.settings import build_settings
+from slap_ros.replay.run import ReplayRequest, run_replay
+from slap_ros.storage.workdir import Workdir
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
@@ -55,7 +55,7 @@ def clip(tmp_path_factory):
 def finished_run(tmp_path_factory, toy_values, clip):
     """A work folder in which the toy has learnt from the first 100 frames. Do not change it."""
     folder = tmp_path_factory.mktemp("finished") / "work"
-    run_replay(Request([clip], frames=slice(0, 100)), folder, toy_values)
+    run_replay(ReplayRequest([clip], frames=slice(0, 100)), folder, toy_values)
     return Workdir(folder)
 
 

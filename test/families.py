@@ -3,6 +3,7 @@
 import copy
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,10 +13,10 @@ from torchvision.models import detection
 from torchvision.models.detection.anchor_utils import AnchorGenerator, DefaultBoxGenerator
 from torchvision.ops import MultiScaleRoIAlign
 
-from slap_ros.boxes import Box
+from slap_ros.core.boxes import Box
+from slap_ros.models.adapters.torchvision.detector import VisionDetector
+from slap_ros.models.adapters.yolo.detector import import_ultralytics
 from slap_ros.models.registry import load_detector
-from slap_ros.models.vision import VisionDetector
-from slap_ros.models.yolo import import_ultralytics
 
 NAMES = ("person", "pallet")
 SIZE = 64
@@ -159,7 +160,7 @@ def _vision_model(kind):
 
 def small_vision(path):
     """An adapter for the `python:` family, since torchvision has no name for a model this small."""
-    model = _vision_model(os.path.basename(path).removesuffix(".pt"))  # noqa: PTH119
+    model = _vision_model(Path(path).stem)
     model.load_state_dict(torch.load(path))
     return VisionDetector(model, ["__background__", *NAMES])
 

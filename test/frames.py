@@ -2,8 +2,8 @@
 
 import toy
 
-from slap_ros.images import to_jpeg
-from slap_ros.messages import LabelledFrame, Labels, Sample, SampleId
+from slap_ros.core.images import to_jpeg
+from slap_ros.core.messages import LabelledFrame, Labels, Sample, SampleId
 
 
 def identity(index):

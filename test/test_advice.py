@@ -6,7 +6,7 @@ import pytest
 import toy
 from frames import labelled
 
-from slap_ros.boxes import Box
+from slap_ros.core.boxes import Box
 from slap_ros.training.advice import diagnose
 from slap_ros.training.stage import TrainerStage
 

@@ -10,14 +10,15 @@ from frames import labelled
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slap_ros.augmentation.effects import CONDITIONS, Effects, Plan, to_batch, to_images
+from slap_ros.augmentation.effects import EFFECTS, Effects, EffectSpec, to_batch, to_images
 from slap_ros.augmentation.geometry import random_placement, warp
 from slap_ros.augmentation.memory import ReplayMemory
-from slap_ros.augmentation.plan import draw_plan
+from slap_ros.augmentation.policy import draw_effect
 from slap_ros.augmentation.stage import AHEAD, AugmenterStage
-from slap_ros.boxes import Box
-from slap_ros.config import Augmentation, Settings
-from slap_ros.messages import Feedback
+from slap_ros.core.boxes import Box
+from slap_ros.core.messages import Feedback
+from slap_ros.core.settings.schema import Settings
+from slap_ros.core.settings.sections import AugmentationSettings
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 DRY = Feedback([], [])
@@ -45,19 +46,19 @@ def test_geometry_moves_boxes_exactly_with_the_pixels(seed, zoom, canvas):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("condition", [name for name in CONDITIONS if name != "shake"])
+@pytest.mark.parametrize("condition", [name for name in EFFECTS if name != "shake"])
 def test_an_effect_changes_the_image_and_moves_nothing(condition, device):
     count = 24
     plain = np.full((count, 120, 160, 3), 40, np.uint8)
-    marked = plain.copy()
-    marked[:, 40:60, 90:110] = 200
+    matched = plain.copy()
+    matched[:, 40:60, 90:110] = 200
 
     def hard(images):
-        plans = [Plan(condition, 0.7, angle) for angle in np.linspace(0, 3, count)]
-        return Effects(1, device).apply(to_batch(images, device), plans)
+        specs = [EffectSpec(condition, 0.7, angle) for angle in np.linspace(0, 3, count)]
+        return Effects(1, device).apply(to_batch(images, device), specs)
 
-    assert np.abs(to_images(hard(marked)).astype(int) - marked).max() > 20
-    trace = (hard(marked) - hard(plain)).mean((0, 1)).cpu().numpy()
+    assert np.abs(to_images(hard(matched)).astype(int) - matched).max() > 20
+    trace = (hard(matched) - hard(plain)).mean((0, 1)).cpu().numpy()
     centre = [np.average(axis, weights=trace) for axis in np.indices(trace.shape)]
     assert centre == pytest.approx([49.5, 99.5], abs=0.3)
 
@@ -65,7 +66,7 @@ def test_an_effect_changes_the_image_and_moves_nothing(condition, device):
 def test_a_shake_leaves_a_point_brightest_in_its_place_with_a_trail_to_one_side():
     images = torch.zeros(16, 3, 200, 200)
     images[..., 100, 100] = 1
-    rows = Effects(0, "cpu").apply(images, [Plan("shake", 1.0)] * 16)[:, 0, 100].numpy()
+    rows = Effects(0, "cpu").apply(images, [EffectSpec("shake", 1.0)] * 16)[:, 0, 100].numpy()
     assert (rows.argmax(1) == 100).all()
     lean = rows[:, 101:].sum(1) - rows[:, :100].sum(1)
     assert lean.min() < -0.5 < 0.5 < lean.max()
@@ -74,8 +75,12 @@ def test_a_shake_leaves_a_point_brightest_in_its_place_with_a_trail_to_one_side(
 def test_blur_runs_along_its_angle_and_clean_images_are_left_alone():
     cpu, images = "cpu", np.zeros((3, 200, 200, 3), np.uint8)
     images[:, 100, 100] = 255
-    plans = [Plan("motion_blur", 1, 0), Plan("motion_blur", 1, math.pi / 2), Plan("clean", 1, 0)]
-    hard = to_images(Effects(0, cpu).apply(to_batch(images, cpu), plans))
+    specs = [
+        EffectSpec("motion_blur", 1, 0),
+        EffectSpec("motion_blur", 1, math.pi / 2),
+        EffectSpec("clean", 1, 0),
+    ]
+    hard = to_images(Effects(0, cpu).apply(to_batch(images, cpu), specs))
     spans = [np.ptp(np.nonzero(image[..., 0]), axis=1).tolist() for image in hard]
     assert spans == [[0, 12], [12, 0], [0, 0]]
 
@@ -83,8 +88,8 @@ def test_blur_runs_along_its_angle_and_clean_images_are_left_alone():
 def test_blur_follows_the_cameras_motion_and_goes_beyond_its_speed():
     def blurs(velocity):
         rng = np.random.default_rng(0)
-        plans = [draw_plan(Settings(), velocity, rng) for _ in range(1000)]
-        return np.array([(p.level, p.angle) for p in plans if p.condition == "motion_blur"]).T
+        specs = [draw_effect(Settings(), velocity, rng) for _ in range(1000)]
+        return np.array([(p.level, p.angle) for p in specs if p.name == "motion_blur"]).T
 
     still, nodding = blurs((0, 0)), blurs((0, 0.2))
     assert np.median(nodding[1]) == pytest.approx(math.pi / 2, abs=0.1)
@@ -92,7 +97,7 @@ def test_blur_follows_the_cameras_motion_and_goes_beyond_its_speed():
 
 
 def test_the_memory_is_bounded_and_keeps_the_only_frame_of_a_rare_class(tmp_path):
-    memory = ReplayMemory(tmp_path, Augmentation(max_frames=10), np.random.default_rng(0))
+    memory = ReplayMemory(tmp_path, AugmentationSettings(max_frames=10), np.random.default_rng(0))
     rare = labelled(0, names=("cone",))
     for frame in (rare, *map(labelled, range(1, 80))):
         memory.store.add(frame)
@@ -103,7 +108,7 @@ def test_the_memory_is_bounded_and_keeps_the_only_frame_of_a_rare_class(tmp_path
 def test_frames_with_a_high_loss_are_drawn_sooner(tmp_path):
     frames, firsts = [labelled(index) for index in range(3)], []
     for seed in range(100):
-        memory = ReplayMemory(tmp_path, Augmentation(), np.random.default_rng(seed))
+        memory = ReplayMemory(tmp_path, AugmentationSettings(), np.random.default_rng(seed))
         for frame, loss in zip(frames, (9, 1, 1), strict=True):
             if not seed:
                 memory.store.add(frame)
@@ -184,11 +189,11 @@ def test_the_users_own_labelled_folder_is_mixed_in(settings_with, workdir, tmp_p
 
 
 def test_a_frame_that_has_left_the_store_is_not_kept_decoded(tmp_path):
-    memory = ReplayMemory(tmp_path, Augmentation(max_frames=4), np.random.default_rng(0))
+    memory = ReplayMemory(tmp_path, AugmentationSettings(max_frames=4), np.random.default_rng(0))
     recalled = []
     for index in range(30):
         memory.store.add(labelled(index))
-        recalled.append(weakref.ref(memory.recall(memory.draw(1)[0], 100)[0]))
+        recalled.append(weakref.ref(memory.load(memory.draw(1)[0], 100)[0]))
     assert 0 < len({id(image()) for image in recalled if image() is not None}) <= 4
     memory.erase(lambda _: True)
     assert all(image() is None for image in recalled)

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slap_ros.boosting.boost import boost
-from slap_ros.boosting.control_points import POINTS, ControlPoints
-from slap_ros.boosting.haar import Haar
-from slap_ros.boosting.patches import HEIGHT, WIDTH
-from slap_ros.boosting.steps import AdaBoost, RobustBoost
-from slap_ros.boosting.views import cotrain_views
+from slap_ros.labeling.teachers.boosting.boost import boost
+from slap_ros.labeling.teachers.boosting.control_points import POINTS, ControlPoints
+from slap_ros.labeling.teachers.boosting.cotraining import cotrain_views
+from slap_ros.labeling.teachers.boosting.haar import Haar
+from slap_ros.labeling.teachers.boosting.patches import HEIGHT, WIDTH
+from slap_ros.labeling.teachers.boosting.rules import AdaBoost, RobustBoost
 
 
 def bars(count, rng, contrast=45):
@@ -66,12 +66,12 @@ def test_a_robustboost_step_keeps_the_potential_at_the_goal_and_leaves_no_edge(g
     rule, margins, rng = RobustBoost(goal, theta), np.zeros(300), np.random.default_rng(seed)
     for _ in range(3):
         right, start = rng.choice([-1, 1], 300, p=[0.35, 0.65]), rule.time
-        say, factor = rule.step(margins, right)
-        margins = margins * factor + say * right
+        alpha, factor = rule.step(margins, right)
+        margins = margins * factor + alpha * right
         if rule.is_done:  # the last step may beat the goal
             assert rule.potential(margins, 1) <= goal + 1e-4
             return
-        assert say > 0
+        assert alpha > 0
         assert factor == pytest.approx(math.exp(start - rule.time))
         assert rule.potential(margins, rule.time) == pytest.approx(goal, abs=1e-4)
         assert np.average(right, weights=rule.weights(margins)) == pytest.approx(0, abs=2e-3)

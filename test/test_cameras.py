@@ -9,17 +9,17 @@ import toy
 from cameras import GREY, raw
 
 from slap_ros import SlapError
-from slap_ros.boxes import Box, class_iou
-from slap_ros.config import build_settings
+from slap_ros.core.boxes import Box, class_iou
+from slap_ros.core.decoding import decode_message
+from slap_ros.core.images import is_blank
+from slap_ros.core.tone_map import ToneMap
 from slap_ros.detection.health import CameraHealth
 from slap_ros.detection.mounting import Mounting
-from slap_ros.frames import stored_frames
-from slap_ros.images import is_blank
 from slap_ros.labeling.stillness import Stillness
-from slap_ros.replay.run import Request, run_replay
-from slap_ros.sources.decode import decode_message
+from slap_ros.models.settings import build_settings, checked_values
+from slap_ros.replay.run import ReplayRequest, run_replay
 from slap_ros.sources.opening import open_source
-from slap_ros.sources.tone_map import ToneMap
+from slap_ros.storage.frames import stored_frames
 
 RAMP = np.tile(np.linspace(0, 255, 640), (480, 1))
 
@@ -102,7 +102,7 @@ def test_a_turned_camera_learns_from_upright_frames(toy_values, workdir, tmp_pat
     for index in range(8):
         turned = np.rot90(toy.scene(index)[0][..., ::-1])
         cv2.imwrite(str(tmp_path / "turned" / f"{index}.png"), turned)
-    run_replay(Request([tmp_path / "turned"]), workdir.root, toy_values | {"rotate": 90})
+    run_replay(ReplayRequest([tmp_path / "turned"]), workdir.root, toy_values | {"rotate": 90})
     path, labels = next(iter(stored_frames(workdir).items()))
     assert cv2.imread(str(path)).shape == (toy.HEIGHT, toy.WIDTH, 3)
     assert class_iou(labels.boxes, toy.scene(labels.id.sequence - 1)[1]).max() > 0.5
@@ -118,7 +118,7 @@ def test_a_turned_camera_learns_from_upright_frames(toy_values, workdir, tmp_pat
     ],
 )
 def test_rotate_is_for_all_cameras_or_for_each(values, degrees):
-    settings = build_settings(build_settings(values).of(values))
+    settings = build_settings(checked_values(build_settings(values), values))
     assert [one.degrees for one in Mounting.of_cameras(settings, ["front", "rear"])] == degrees
 
 
@@ -153,7 +153,7 @@ def test_a_robot_that_is_parked_beside_a_screen_stops_labelling(toy_values, work
     (tmp_path / "parked").mkdir()
     for index, image in enumerate(beside_a_screen(150)):
         cv2.imwrite(str(tmp_path / "parked" / f"{index}.png"), image[..., ::-1])
-    run_replay(Request([tmp_path / "parked"]), workdir.root, toy_values)
+    run_replay(ReplayRequest([tmp_path / "parked"]), workdir.root, toy_values)
     assert max(labels.id.sequence for labels in stored_frames(workdir).values()) <= 15
 
 

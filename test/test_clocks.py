@@ -11,17 +11,19 @@ from frames import files_with_frames, labelled
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from slap_ros import budgets, clocks, journal
-from slap_ros.budgets import Allowance
-from slap_ros.clocks import DAY, SAVE_SECONDS, Instant
-from slap_ros.config import Budget, Privacy
+from slap_ros.core import clocks
+from slap_ros.core.clocks import DAY, Instant
+from slap_ros.core.messages import Times
+from slap_ros.core.settings.sections import BudgetSettings, PrivacySettings
+from slap_ros.core.timestamps import utc
 from slap_ros.detection.history import History
-from slap_ros.forget import expire
-from slap_ros.forgetting import Keeper, deletion_log
-from slap_ros.frames import FrameStore, stored_frames
-from slap_ros.messages import Times
-from slap_ros.moments import utc
-from slap_ros.workdir import Workdir
+from slap_ros.storage import budgets, journal
+from slap_ros.storage.budgets import WriteQuota
+from slap_ros.storage.erasure import expire
+from slap_ros.storage.folder_clock import SAVE_SECONDS
+from slap_ros.storage.frames import FrameStore, stored_frames
+from slap_ros.storage.retention import RetentionPolicy, deletion_log
+from slap_ros.storage.workdir import Workdir
 
 YEAR = 365 * DAY
 
@@ -52,11 +54,15 @@ class Stage:
     def __init__(self, workdir):
         workdir.claim(workdir.augmenter).release()
         self.store = FrameStore(workdir.training_frames, math.inf, math.inf)
-        self.keeper = Keeper(workdir, workdir.augmenter, Privacy(), self.store.erase)
+        self.retention = RetentionPolicy(
+            workdir, workdir.augmenter, PrivacySettings(), self.store.erase
+        )
 
     def add(self, index):
         frame, times = labelled(index), Times(index / 5, time.time(), Instant.now())
-        frame = self.keeper.admit_frame(replace(frame, labels=replace(frame.labels, times=times)))
+        frame = self.retention.admit_frame(
+            replace(frame, labels=replace(frame.labels, times=times))
+        )
         self.store.add(frame)
         return frame.labels.id.key
 
@@ -100,7 +106,7 @@ def test_whatever_the_clock_does_no_frame_goes_early_and_none_stays_for_ever(
                     robot.reboot(*values)
                     switched_on = {k: seconds - SAVE_SECONDS for k, seconds in switched_on.items()}
                 stage = Stage(workdir)
-            stage.keeper.expire()
+            stage.retention.expire()
             kept = {labels.id.key for labels in stored_frames(workdir).values()}
             assert kept >= {key for key, at in stored_at.items() if robot.true - at < 7 * DAY - 1}
             assert kept <= {key for key, seconds in switched_on.items() if seconds < 7 * DAY + 1}
@@ -115,13 +121,13 @@ def test_days_switched_off_count_if_ntp_vouches_for_them(robot, workdir, caplog,
     robot.set_clock(None)
     Stage(workdir).add(0)
     robot.true += 1
-    Stage(workdir).keeper.expire()
+    Stage(workdir).retention.expire()
     robot.reboot(8 * DAY, -math.inf)
     (stage := Stage(workdir)).add(1)
-    assert stage.keeper.expire() == 0
+    assert stage.retention.expire() == 0
     robot.set_clock(error)
     robot.true += SAVE_SECONDS + 1
-    stage.keeper.expire()
+    stage.retention.expire()
     assert len(stored_frames(workdir)) == left
     assert ("Deleted 1 of the augmenter's frames" in caplog.text) == (left == 1)
 
@@ -129,13 +135,13 @@ def test_days_switched_off_count_if_ntp_vouches_for_them(robot, workdir, caplog,
 def test_a_replays_frames_expire_only_if_keep_days_is_set(learnt, robot, slap, clip):
     frames, metrics = files_with_frames(learnt), learnt.metrics.read_text()
     robot.true += 8 * DAY
-    expire(learnt, Privacy())
+    expire(learnt, PrivacySettings())
     slap("replay", learnt, clip, "--frames", "0:100", "--resume")
     assert files_with_frames(learnt) == frames
     assert learnt.metrics.read_text().count("agreement") == metrics.count("agreement")
-    expire(learnt, Privacy(keep_days=8.1))
+    expire(learnt, PrivacySettings(keep_days=8.1))
     assert files_with_frames(learnt) == frames
-    expire(learnt, Privacy(keep_days=7))
+    expire(learnt, PrivacySettings(keep_days=7))
     assert files_with_frames(learnt) == set()
 
 
@@ -143,7 +149,7 @@ def test_a_new_report_keeps_its_pictures_in_an_old_folder(learnt, robot, slap, t
     robot.true += 8 * DAY
     more = toy.write_frames(tmp_path / "more", range(200, 215))
     slap("replay", learnt, more, "--resume", "--set", "privacy.keep_days=7")
-    expire(learnt, Privacy(keep_days=7))
+    expire(learnt, PrivacySettings(keep_days=7))
     assert learnt.report in files_with_frames(learnt)
 
 
@@ -158,7 +164,7 @@ def test_after_forget_new_frames_are_stored_whatever_the_clock_shows(
     robot.true += 1
     assert "Forgot 1 " in slap("forget", workdir)
     robot.set_clock(after)
-    assert Stage(workdir).keeper.admit(on_its_way) is None
+    assert Stage(workdir).retention.admit(on_its_way) is None
     if reboots:
         robot.reboot(60, after)
     robot.true += 1
@@ -187,17 +193,17 @@ def test_forget_between_finds_frames_from_before_the_clock_was_set(
 
 
 def test_the_days_writes_outlast_a_restart_and_a_jump_of_the_clock(robot, workdir, monkeypatch):
-    def allowance():
-        budget = Budget(gigabytes_per_day=1, free_megabytes=0)
-        return Allowance(workdir, workdir.trainer, budget, share=0.5)
+    def quota():
+        budget = BudgetSettings(gigabytes_per_day=1, free_megabytes=0)
+        return WriteQuota(workdir, workdir.trainer, budget, share=0.5)
 
     workdir.claim(workdir.trainer).release()
-    allowance().spend(450_000_000)
+    quota().spend(450_000_000)
     for error in (0, YEAR, -math.inf, None):
         robot.set_clock(error)
-        assert allowance().shortage(40_000_000) == ""
-        assert "gigabytes_per_day" in allowance().shortage(60_000_000)
-    running = allowance()
+        assert quota().shortage(40_000_000) == ""
+        assert "gigabytes_per_day" in quota().shortage(60_000_000)
+    running = quota()
     robot.true += DAY + 1
     assert running.shortage(60_000_000) == ""
     monkeypatch.setattr(budgets, "free_megabytes", lambda _: 50)
@@ -230,8 +236,8 @@ def test_a_boot_with_a_wrong_clock_changes_no_answer_for_other_times(
     robot.reboot(DAY, None)
     third = serve(robot, workdir, 3)
 
-    def at(moment):
-        return slap("models", workdir, "--at", utc(moment)).splitlines()[0]
+    def at(timestamp):
+        return slap("models", workdir, "--at", utc(timestamp)).splitlines()[0]
 
     assert "version 1 was serving" in at(first)
     assert "not running. Version 1 served until" in at(first + 7200)

@@ -7,10 +7,10 @@ import toy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slap_ros import coco
-from slap_ros.detection import offline
-from slap_ros.spread import spread
-from slap_ros.workdir import Workdir
+from slap_ros.cli import detect
+from slap_ros.core.subsample import subsample
+from slap_ros.evaluation import coco
+from slap_ros.storage.workdir import Workdir
 
 YOLO_CLASSES = dict(enumerate(filter(None, coco._BY_ID.split(","))))
 
@@ -40,7 +40,7 @@ def test_detect_names_each_class_and_replaces_only_its_own_results(
 def test_detect_says_so_if_the_folder_is_no_work_folder(
     workdir, slap, clip, tmp_path, toy_values, monkeypatch, caplog
 ):
-    monkeypatch.setattr(offline, "stored_values", lambda _: toy_values)
+    monkeypatch.setattr(detect, "stored_values", lambda _: toy_values)
     slap("detect", workdir, clip, "--frames=:1", "--output", tmp_path / "results.json")
     assert f"{workdir.root} is not a work folder" in caplog.text
 
@@ -65,7 +65,7 @@ def test_a_folder_of_the_users_loses_nothing(slap, clip, tmp_path, name):
 
 @given(st.integers(0, 300), st.integers(1, 100))
 def test_thinning_gives_as_many_as_were_asked_for_evenly(total, most):
-    chosen = spread(range(total), most)
+    chosen = subsample(range(total), most)
     gaps = [b - a for a, b in zip(chosen, [*chosen[1:], total], strict=False)] or [1]
     assert len({*chosen}) == min(total, most)
     assert max(gaps) - min(gaps) <= 1

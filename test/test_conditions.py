@@ -21,23 +21,24 @@ from slap_msgs.msg import Sample
 from vision_msgs.msg import Classification
 
 from slap_ros import SlapError
-from slap_ros.augmentation.effects import CONDITIONS
+from slap_ros.augmentation.effects import EFFECTS
 from slap_ros.augmentation.memory import ReplayMemory
-from slap_ros.augmentation.plan import effect_shares
+from slap_ros.augmentation.policy import effect_shares
 from slap_ros.cli import main
+from slap_ros.cli.conditions import _turns
+from slap_ros.conditions.cameras import CameraFrame
 from slap_ros.conditions.classifier import Classifier
 from slap_ros.conditions.embedding import Embedder
-from slap_ros.conditions.ensemble import Ensemble, Lesson
+from slap_ros.conditions.ensemble import Dataset, Ensemble
 from slap_ros.conditions.examples import list_examples
-from slap_ros.conditions.offline import _turns
-from slap_ros.conditions.pairs import PairMemory
 from slap_ros.conditions.stage import ConditionStage
-from slap_ros.conditions.views import Shot
-from slap_ros.config import Augmentation, build_settings
-from slap_ros.messages import Times
-from slap_ros.replay.run import Request, run_replay
+from slap_ros.core.messages import Times
+from slap_ros.core.settings.sections import AugmentationSettings
+from slap_ros.models.settings import build_settings
+from slap_ros.replay.run import ReplayRequest, run_replay
 from slap_ros.sources.source import Frame, Source
-from slap_ros.workdir import read_json
+from slap_ros.storage.embeddings import PairMemory
+from slap_ros.storage.files import read_json
 
 TINTS = {"dry": (0.7, 0.7, 0.7), "wet": (0.95, 1.15, 1.3), "snow": (1.6, 1.6, 1.6)}
 
@@ -80,8 +81,8 @@ def trained(method, classes=(0, 1, 2)):
     rng = np.random.default_rng(0)
     model = Classifier(*clouds(12, rng), clouds(400, rng, classes)[0], method, 0)
     unseen, truth = clouds(900, rng)
-    chances = model.chances(unseen, (0, 1))
-    return np.mean(chances.argmax(1) == truth), chances.max(1).mean()
+    probabilities = model.probabilities(unseen, (0, 1))
+    return np.mean(probabilities.argmax(1) == truth), probabilities.max(1).mean()
 
 
 @pytest.mark.parametrize("method", ["cotraining", "meta"])
@@ -102,9 +103,9 @@ def test_a_member_of_the_batched_ensemble_learns_as_it_would_alone():
     inputs, labels = torch.randn(2, 30, 8), torch.randint(3, (30,))
     for model, seen in ((together, inputs), (alone, inputs[1:])):
         for _ in range(10):
-            model.step(model.gradients(model.losses(*Lesson(seen, labels, torch.ones(30)))))
+            model.step(model.gradients(model.losses(*Dataset(seen, labels, torch.ones(30)))))
     assert torch.allclose(
-        together.chances(inputs)[1, 7], alone.chances(inputs[1:])[0, 0], atol=1e-4
+        together.probabilities(inputs)[1, 7], alone.probabilities(inputs[1:])[0, 0], atol=1e-4
     )
 
 
@@ -173,10 +174,13 @@ def test_with_one_bad_camera_it_answers_from_the_other_and_learns_nothing(given,
     stage, noise = ConditionStage(build_settings(given), workdir, 2), np.random.default_rng(0)
     for index in range(3):
         dark = noise.integers(4, size=(48, 64, 3), dtype=np.uint8)
-        bad = {"covered": Shot(dark, index), "frozen": Shot(picture("snow", 0), index)}.get(fault)
-        sight = stage.see([Shot(picture("wet", index), index), bad], index)
-    stage.remember(sight, Times(1.0, 1.0))
-    assert (sight.faults, next(iter(stage.read(sight))), len(stage.pairs)) == (
+        bad = {
+            "covered": CameraFrame(dark, index),
+            "frozen": CameraFrame(picture("snow", 0), index),
+        }.get(fault)
+        observation = stage.see([CameraFrame(picture("wet", index), index), bad], index)
+    stage.remember(observation, Times(1.0, 1.0))
+    assert (observation.faults, next(iter(stage.read(observation))), len(stage.pairs)) == (
         ["", fault],
         "wet",
         0,
@@ -190,7 +194,9 @@ def test_a_lone_frozen_camera_is_believed_for_a_minute_and_embedded_once(
     calls, forward = [], Embedder.forward
     monkeypatch.setattr(Embedder, "forward", lambda *a: calls.append(1) or forward(*a))
     stage = ConditionStage(build_settings(given), workdir, 1)
-    answers = [stage.read(stage.see([Shot(picture("wet", 0), t)], t)) for t in (0, 1, 2, 59, 61)]
+    answers = [
+        stage.read(stage.see([CameraFrame(picture("wet", 0), t)], t)) for t in (0, 1, 2, 59, 61)
+    ]
     assert ([*map(bool, answers)], len(calls)) == ([True] * 4 + [False], 1)
 
 
@@ -209,20 +215,20 @@ def test_the_pairs_are_bounded_keep_a_rare_condition_survive_a_restart_and_are_f
 
 
 def test_a_rare_condition_is_drawn_more_and_its_effect_gives_way_once_it_is_common(tmp_path):
-    memory = ReplayMemory(tmp_path, Augmentation(), np.random.default_rng(0))
+    memory = ReplayMemory(tmp_path, AugmentationSettings(), np.random.default_rng(0))
     for index, frame in enumerate(map(labelled, range(18))):
         condition = "dry" if index > 1 else "snow"
         memory.store.add(replace(frame, labels=replace(frame.labels, condition=condition)))
     drawn = Counter(memory.store.labels[key].condition for key in memory.draw(400))
     assert drawn["snow"] / 2 > 2 * drawn["dry"] / 16
-    snow = CONDITIONS.index("snow")
+    snow = EFFECTS.index("snow")
     assert effect_shares({"Snowy road": 9, "dry": 1})[snow] < effect_shares({"dry": 9})[snow] / 2
 
 
 def test_a_replay_splits_its_results_by_condition(given, toy_values, workdir, tmp_path):
     source = write(tmp_path / "drive", ["dry"] * 20 + ["wet"] * 10)
     values = toy_values | given | {"conditions.period": 0.1, "training.views_per_frame": 1}
-    run_replay(Request([source]), workdir.root, values)
+    run_replay(ReplayRequest([source]), workdir.root, values)
     table = read_json(workdir.root / "metrics.json")["conditions"]
     assert table["dry"]["held_out_frames"] == 4
     assert table["dry"]["training_frames"] > table["wet"]["training_frames"] > 0

@@ -7,9 +7,10 @@ import pytest
 
 from slap_ros import SlapError
 from slap_ros.cli import main
-from slap_ros.config import Settings, build_settings
-from slap_ros.config_input import parse_assignments, parse_frames, read_config
-from slap_ros.launching import CANNOT_START, SHORTAGE, Restarts, make_plan
+from slap_ros.core.launch_plan import CANNOT_START, SHORTAGE, Restarts, make_plan
+from slap_ros.core.settings.parsing import parse_assignments, parse_frames, read_config
+from slap_ros.core.settings.schema import Settings
+from slap_ros.models.settings import build_settings, teacher_config
 
 ROOT = Path(__file__).parent.parent
 
@@ -87,8 +88,10 @@ def test_a_yolo_needs_no_prefix_and_brings_the_defaults_of_yolo_ros():
 
 def test_each_teacher_labels_as_its_own_family_does_unless_that_is_set():
     def scores(values):
-        labeling = build_settings(values).labeling
-        return [labeling.teaching(spec).positive_score for spec in ("a.pt", Settings().model)]
+        settings = build_settings(values)
+        return [
+            teacher_config(settings, spec).positive_score for spec in ("a.pt", Settings().model)
+        ]
 
     assert scores({}) == [0.45, 0.75]
     assert scores({"labeling.positive_score": 0.6}) == [0.6, 0.6]

@@ -6,14 +6,14 @@ import toy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slap_ros.boxes import Box, positives
-from slap_ros.families import TeacherPass, Teaching
-from slap_ros.labeling.box_voter import BoxVoter
-from slap_ros.labeling.committee import Committee
-from slap_ros.labeling.domain import LEAST_THRESHOLD, Domain
-from slap_ros.labeling.scene import Scene
+from slap_ros.core.boxes import Box, positives
+from slap_ros.core.teacher_views import QUARTER_TURNS, VIEWS, detect_in_view
+from slap_ros.labeling.teachers.box_voter import BoxVoter
+from slap_ros.labeling.teachers.committee import Committee
+from slap_ros.labeling.teachers.domain import LEAST_THRESHOLD, Domain
+from slap_ros.labeling.teachers.scene import Scene
+from slap_ros.models.adapters.family import TeacherConfig, TeacherPass
 from slap_ros.models.predictor import Predictor
-from slap_ros.teacher_views import QUARTER_TURNS, VIEWS, detect_in_view
 
 
 @given(st.sampled_from(["", *QUARTER_TURNS]), st.integers(0, 60), st.integers(0, 30))
@@ -74,7 +74,7 @@ def test_a_faint_box_of_an_odd_size_is_no_label_but_a_sure_one_is():
         boxes = np.float32([[0, 0, side, side]])
         engine = lambda image: (boxes, np.float32([[score]]))  # noqa: E731
         predictor = Predictor(engine, {0: "person"}, frozenset({"person"}), 100)
-        teaching = Teaching(100, (TeacherPass(1.0),), 0.45, 0.15)
+        teaching = TeacherConfig(100, (TeacherPass(1.0),), 0.45, 0.15)
         voter = BoxVoter("model", predictor, teaching, frozenset({"person"}))
         return [box.ignore for box in Committee([voter]).label(Scene(image, domain=domain))]
 
@@ -103,6 +103,8 @@ def test_a_warm_object_is_labelled_through_the_inverted_view_but_only_in_grey(
     image = np.full((100, 100, 3), 120, np.uint8)
     image[40:60, 40:60] = colour
     predictor = Predictor(dark_square, {0: "person"}, frozenset({"person"}), 100)
-    committee = Committee([BoxVoter("model", predictor, Teaching(100))], tries_views=tries_views)
+    committee = Committee(
+        [BoxVoter("model", predictor, TeacherConfig(100))], tries_views=tries_views
+    )
     scene = Scene(image)
     assert (len(positives(committee.label(scene))), scene.domain.view) == (found, view)

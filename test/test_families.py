@@ -16,17 +16,18 @@ from torch import nn
 
 from slap_ros import SlapError
 from slap_ros.augmentation.effects import to_batch
-from slap_ros.boxes import Box, class_iou, corners
-from slap_ros.config import build_settings
-from slap_ros.images import resize
-from slap_ros.messages import Batch
-from slap_ros.models.conversion import read_openvino, save_openvino, to_int8
-from slap_ros.models.making import load_frozen, weights_of, write_artefact
+from slap_ros.core.boxes import Box, class_iou, corners
+from slap_ros.core.images import resize
+from slap_ros.core.messages import Batch
+from slap_ros.models.export import load_frozen, weights_of, write_artefact
+from slap_ros.models.loading import load_predictor
 from slap_ros.models.onnx_export import to_onnx
 from slap_ros.models.protocol import Evidence, Target, traits
 from slap_ros.models.registry import load_detector
-from slap_ros.models.store import FLOAT, INT8, WEIGHTS, Manifest, Version
-from slap_ros.models.versions import load_predictor
+from slap_ros.models.runtime.int8 import to_int8
+from slap_ros.models.runtime.openvino_export import read_openvino, save_openvino
+from slap_ros.models.settings import build_settings
+from slap_ros.storage.versions import FLOAT, INT8, WEIGHTS, Manifest, Version
 from slap_ros.training.student import Student
 
 NOTHING = torch.zeros(0, 4)
@@ -128,11 +129,11 @@ def test_the_trainer_can_step_it(trained, precision):
     detector = build(trained.spec)
     detector.network.load_state_dict(trained.detector.network.state_dict())
     student, (image, box) = Student(detector, build_settings(values)), unseen()[0]
-    student.measure_retention([image])
-    before = weights_of(student.average)
+    student.fit_projection([image])
+    before = weights_of(student.ema)
     losses = student.step(Batch(["", ""], np.stack([image] * 2), [[box], []], 0))
     assert np.isfinite(losses).all()
-    assert weights_of(student.average) != before
+    assert weights_of(student.ema) != before
 
 
 def test_in_openvino_and_int8_it_finds_the_same_at_any_shape(trained, tmp_path):

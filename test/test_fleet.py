@@ -12,14 +12,14 @@ from ros import await_more, start_camera, wait_for
 from slap_msgs.msg import TrainingStatus
 from vision_msgs.msg import Detection2DArray, VisionInfo
 
-from slap_ros import journal
 from slap_ros.cli import main
-from slap_ros.detection.records import ServingState, serving_log
-from slap_ros.frames import stored_frames
-from slap_ros.nodes.base import latched
-from slap_ros.replay.run import Request, run_replay
-from slap_ros.training.records import TrainerState
-from slap_ros.workdir import Workdir
+from slap_ros.nodes.support.base import latched
+from slap_ros.replay.run import ReplayRequest, run_replay
+from slap_ros.storage import journal
+from slap_ros.storage.detector_state import ServingState, serving_log
+from slap_ros.storage.frames import stored_frames
+from slap_ros.storage.trainer_state import TrainerState
+from slap_ros.storage.workdir import Workdir
 
 ROBOTS = ("one", "two", "three")
 
@@ -104,7 +104,7 @@ def hosts():
 def test_a_version_crosses_between_hosts_though_the_link_is_cut_on_its_way(hosts, rig, clip):
     rig.values = rig.values | {"model": rig.values["model"].replace("Toy", "Heavy")}
     learner, robot = Workdir(rig.folder / "learner"), Workdir(rig.folder / "robot")
-    run_replay(Request([clip], frames=slice(0, 45)), learner.root, rig.values)
+    run_replay(ReplayRequest([clip], frames=slice(0, 45)), learner.root, rig.values)
     best = TrainerState.read(learner).best
     assert best > 0
     rig.launch("role:=learner", workdir=learner.root, inside=hosts.inside(0))

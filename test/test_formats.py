@@ -14,17 +14,18 @@ import pytest
 import toy
 from frames import files_with_frames
 
-from slap_ros import journal
 from slap_ros.augmentation.effects import to_batch
-from slap_ros.boxes import class_iou
-from slap_ros.config import Privacy
-from slap_ros.detection.offline import stored_predictor
-from slap_ros.detection.records import serving_log
+from slap_ros.core.boxes import class_iou
+from slap_ros.core.settings.sections import PrivacySettings
 from slap_ros.detection.stored_settings import stored_settings
-from slap_ros.forget import expire
-from slap_ros.frames import stored_frames
-from slap_ros.training.records import TrainerState, decision_log
-from slap_ros.workdir import FORMAT, MARKER, Workdir, read_json
+from slap_ros.detection.stored_versions import stored_predictor
+from slap_ros.storage import journal
+from slap_ros.storage.detector_state import serving_log
+from slap_ros.storage.erasure import expire
+from slap_ros.storage.files import read_json
+from slap_ros.storage.frames import stored_frames
+from slap_ros.storage.trainer_state import TrainerState, decision_log
+from slap_ros.storage.workdir import FORMAT, MARKER, Workdir
 
 FRAMES = {1: 16, 2: 36, 3: 34}  # by format
 
@@ -54,7 +55,7 @@ def test_an_old_work_folder_opens_whole(old, slap, tmp_path):
     assert np.allclose(ours, theirs, atol=2)
 
     # However old its frames are, their days count from the upgrade.
-    expire(old, Privacy(keep_days=0.01))
+    expire(old, PrivacySettings(keep_days=0.01))
     assert stored_frames(old) == frames
     assert read_json(old.root / MARKER) == {"format": FORMAT}
 

@@ -8,14 +8,15 @@ from frames import labelled
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slap_ros import SlapError, coco
-from slap_ros.boxes import Box
-from slap_ros.detection.offline import stored_predictor
-from slap_ros.frames import FrameStore
-from slap_ros.messages import Batch
-from slap_ros.sources.labelled import read_labelled
-from slap_ros.training.agreement import agreement, mark
-from slap_ros.training.exam import Examinee
+from slap_ros import SlapError
+from slap_ros.core.boxes import Box
+from slap_ros.core.messages import Batch
+from slap_ros.detection.stored_versions import stored_predictor
+from slap_ros.evaluation import coco
+from slap_ros.evaluation.average_precision import agreement, match_detections
+from slap_ros.evaluation.evaluator import Evaluator
+from slap_ros.sources.datasets import read_labelled
+from slap_ros.storage.frames import FrameStore
 from slap_ros.training.gate import Gate
 from slap_ros.training.stage import TrainerStage
 
@@ -29,25 +30,28 @@ def test_agreement_is_cocos_average_precision(seed):
     ]
     found = [replace(box, score=1 - rank / 100) for rank, box in enumerate(found)]
     expected = coco.summarise(coco.evaluate({1: labels}, {1: found}))["ap"]
-    assert agreement([mark(found, labels)]) == pytest.approx(expected, abs=1)
+    assert agreement([match_detections(found, labels)]) == pytest.approx(expected, abs=1)
 
 
 def test_a_detection_in_an_ignore_region_is_neither_right_nor_wrong():
     sure, doubtful = Box("a", (0, 0, 9, 9), 0.5), Box("a", (50, 0, 59, 9))
-    assert agreement([mark([doubtful, sure], [sure])]) == 50
-    assert agreement([mark([doubtful, sure], [sure, replace(doubtful, ignore=True)])]) == 100
+    assert agreement([match_detections([doubtful, sure], [sure])]) == 50
+    assert (
+        agreement([match_detections([doubtful, sure], [sure, replace(doubtful, ignore=True)])])
+        == 100
+    )
 
 
 def test_each_class_weighs_the_same_in_the_agreement():
     people = [Box("person", (x, 0, x + 9, 9)) for x in range(0, 190, 10)]
-    assert agreement([mark(people, [*people, Box("forklift", (0, 20, 50, 70))])]) == 50
+    assert agreement([match_detections(people, [*people, Box("forklift", (0, 20, 50, 70))])]) == 50
 
 
 def test_a_false_detection_in_an_empty_frame_counts_whatever_its_class():
     person, ghost = Box("person", (0, 0, 9, 9)), Box("dog", (0, 0, 9, 9), 0.8)
-    quiet, haunted = [mark([], [])] * 4, [mark([ghost], [])] * 4
+    quiet, haunted = [match_detections([], [])] * 4, [match_detections([ghost], [])] * 4
     assert (agreement(quiet), agreement(haunted)) == pytest.approx((100, 36))
-    assert agreement([mark([person], [person]), *haunted]) == pytest.approx(68)
+    assert agreement([match_detections([person], [person]), *haunted]) == pytest.approx(68)
 
 
 @pytest.fixture(scope="module")
@@ -67,19 +71,19 @@ def gate_with(settings_with, tmp_path):
 
 
 def changed(predictor, change):
-    return Examinee(9, replace(predictor, engine=lambda image: change(*predictor.engine(image))))
+    return Evaluator(9, replace(predictor, engine=lambda image: change(*predictor.engine(image))))
 
 
 def test_a_candidate_must_beat_version_0_and_be_no_worse_than_what_serves(gate_with, models):
-    gate, zero, good = gate_with(), Examinee(0, models[0]), Examinee(1, models[1])
+    gate, zero, good = gate_with(), Evaluator(0, models[0]), Evaluator(1, models[1])
     assert gate.judge(good, zero, zero).outcome == "accepted"
-    twin = Examinee(2, models[1])
+    twin = Evaluator(2, models[1])
     assert gate.judge(twin, good, zero).outcome == "accepted"
     sloppy = changed(models[1], lambda b, s: (b + 0.004, s))
     assert gate.judge(sloppy, zero, zero).outcome == "accepted"
     verdict = gate.judge(sloppy, good, zero)
     assert (verdict.outcome, "against version 1" in verdict.reason) == ("refused", True)
-    assert gate.judge(twin, Examinee(1, models[0]), Examinee(0, models[1])).outcome == "refused"
+    assert gate.judge(twin, Evaluator(1, models[0]), Evaluator(0, models[1])).outcome == "refused"
 
 
 def test_noise_does_not_pass(gate_with, models):
@@ -88,16 +92,16 @@ def test_noise_does_not_pass(gate_with, models):
         return changed(models[1], lambda b, s: (b + rng.normal(0, 0.004, b.shape), s))
 
     gate = gate_with({"augmentation.enabled": False})
-    baselines = [Examinee(0, jittered(100 + seed).predictor) for seed in range(20)]
+    baselines = [Evaluator(0, jittered(100 + seed).predictor) for seed in range(20)]
     verdicts = [gate.judge(jittered(seed), one, one) for seed, one in enumerate(baselines)]
     assert sum(verdict.outcome == "accepted" for verdict in verdicts) <= 2
 
 
 def test_unlearning_a_false_detection_in_an_empty_corridor_passes(gate_with, models):
     gate, haunted = gate_with(names=()), changed(models[1], with_ghosts)
-    zero, cured = Examinee(0, haunted.predictor), Examinee(1, models[1])
+    zero, cured = Evaluator(0, haunted.predictor), Evaluator(1, models[1])
     assert gate.judge(cured, zero, zero).outcome == "accepted"
-    zero = Examinee(0, models[1])
+    zero = Evaluator(0, models[1])
     assert gate.judge(haunted, zero, zero).outcome == "refused"
 
 
@@ -117,15 +121,15 @@ def test_the_only_cone_may_not_be_lost_but_its_fit_does_not_outweigh_the_rest(
     gate, frame = gate_with({"augmentation.enabled": False}), labelled(281, "held_out")
     boxes = [*frame.labels.boxes, Box("cone", (0, 0, toy.WIDTH / 10, toy.HEIGHT / 10))]
     gate._held_out.add(replace(frame, labels=replace(frame.labels, boxes=boxes)))
-    zero = Examinee(0, with_cone(0.012, 0, 0.9).predictor)
+    zero = Evaluator(0, with_cone(0.012, 0, 0.9).predictor)
     verdict = gate.judge(with_cone(0, 0.015, score), zero, zero)
     assert (verdict.outcome, "'cone' is lost" in verdict.reason) == (outcome, outcome == "refused")
 
 
 def test_too_few_blocks_decide_nothing(gate_with, models):
-    gate, zero = gate_with(indices=range(200, 220)), Examinee(0, models[0])
+    gate, zero = gate_with(indices=range(200, 220)), Evaluator(0, models[0])
     assert not gate.ready
-    assert gate.judge(Examinee(1, models[1]), zero, zero).outcome == "refused"
+    assert gate.judge(Evaluator(1, models[1]), zero, zero).outcome == "refused"
 
 
 def with_ghosts(boxes, scores):
@@ -151,14 +155,14 @@ def test_a_fault_vetoes_a_candidate_that_is_better_overall(gate_with, models, ch
 
 
 def test_a_less_confident_candidate_is_shifted_to_the_threshold(gate_with, models):
-    rival = changed(models[1], lambda b, s: (b + 0.012, s))
+    reference = changed(models[1], lambda b, s: (b + 0.012, s))
     gate, shy = gate_with(), changed(models[1], lambda b, s: (b, s * 0.45))
-    shifts = gate.score_shifts(shy, [rival])
+    shifts = gate.score_shifts(shy, [reference])
     assert list(shifts) == ["person"]
-    shifted = Examinee(9, replace(shy.predictor, score_shifts=shifts))
-    assert gate.judge(shy, rival, rival).outcome == "refused"
-    assert gate.judge(shifted, rival, rival).outcome == "accepted"
-    assert gate.score_shifts(Examinee(1, models[1]), [rival]) == {}
+    shifted = Evaluator(9, replace(shy.predictor, score_shifts=shifts))
+    assert gate.judge(shy, reference, reference).outcome == "refused"
+    assert gate.judge(shifted, reference, reference).outcome == "accepted"
+    assert gate.score_shifts(Evaluator(1, models[1]), [reference]) == {}
 
 
 @pytest.mark.parametrize(("label_score", "is_shifted"), [(0.9, False), (0.1, True)])
@@ -180,7 +184,7 @@ def test_a_class_that_the_teachers_barely_see_is_shifted_until_it_is_published(
 
 
 def test_only_protected_classes_have_their_false_alarms_counted(gate_with, models):
-    zero = Examinee(0, models[0])
+    zero = Evaluator(0, models[0])
     gate = gate_with({"protected_classes": ["Pallet"]})
     assert gate.judge(changed(models[1], with_ghosts), zero, zero).outcome == "accepted"
 
@@ -192,9 +196,9 @@ def test_a_guard_folder_stops_a_candidate_that_is_worse_there(gate_with, models,
     x, y, w, h = np.divide(box.xywh, (toy.WIDTH, toy.HEIGHT) * 2)
     (tmp_path / "guard" / "0.txt").write_text(f"0 {x + w / 2} {y + h / 2} {w} {h}")
     (tmp_path / "guard" / "classes.txt").write_text("cone")
-    zero = Examinee(0, models[0])
+    zero = Evaluator(0, models[0])
     gate = gate_with(guard=read_labelled(tmp_path / "guard"))
-    assert "guard data" in gate.judge(Examinee(1, models[1]), zero, zero).reason
+    assert "guard data" in gate.judge(Evaluator(1, models[1]), zero, zero).reason
 
 
 def test_a_labelled_folder_with_none_of_the_models_classes_is_refused(

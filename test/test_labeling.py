@@ -6,15 +6,15 @@ import pytest
 import toy
 from frames import sample
 
-from slap_ros.boxes import Box
-from slap_ros.config import Settings
-from slap_ros.detection.clock import StreamClock
+from slap_ros.core.boxes import Box
+from slap_ros.core.settings.schema import Settings
+from slap_ros.detection.stream_clock import StreamClock
 from slap_ros.detection.tracker import Tracker
 from slap_ros.labeling import motion
-from slap_ros.labeling.box_voter import fuse
 from slap_ros.labeling.stage import LabelerStage
-from slap_ros.labeling.tracks import follow_back, mend
-from slap_ros.workdir import Workdir
+from slap_ros.labeling.teachers.fusion import weighted_box_fusion
+from slap_ros.labeling.temporal_smoothing import propagate_back, smooth_labels
+from slap_ros.storage.workdir import Workdir
 
 
 def at(x, score=1.0, name="person", **more):
@@ -27,36 +27,36 @@ def label_all(stage, samples):
 
 
 def test_fusion_averages_what_both_passes_found_and_weakens_the_rest():
-    both, lone = fuse([[at(0), at(100)], [at(4)]], [1, 0.6])
+    both, lone = weighted_box_fusion([[at(0), at(100)], [at(4)]], [1, 0.6])
     assert (both.xyxy[0], both.score, lone.score) == pytest.approx((1.5, 1, 0.625))
 
 
 def test_a_track_turns_a_doubtful_box_in_its_gap_into_a_positive():
-    (box,) = mend([at(0)], [at(11, 0.4, ignore=True)], [at(20)], 0.5)
+    (box,) = smooth_labels([at(0)], [at(11, 0.4, ignore=True)], [at(20)], 0.5)
     assert (box.ignore, box.origin, box.xyxy[0]) == (False, "track", 11)
 
 
 def test_a_gap_with_no_box_is_not_taught_as_background():
-    (box,) = mend([at(0)], [], [at(20)], 0.25)
+    (box,) = smooth_labels([at(0)], [], [at(20)], 0.25)
     assert (box.ignore, box.xyxy[0]) == (True, 5)
 
 
 def test_a_flash_becomes_background_unless_the_teachers_are_certain():
     now = [at(10), at(200, 0.8), at(400, 0.99)]
-    assert mend([at(0)], now, [at(20)], 0.5) == [now[0], now[2]]
+    assert smooth_labels([at(0)], now, [at(20)], 0.5) == [now[0], now[2]]
 
 
 def test_tracks_change_nothing_across_a_cut():
-    assert mend([at(0)], [at(200, 0.8)], [at(400)], 0.5) == [at(200, 0.8)]
+    assert smooth_labels([at(0)], [at(200, 0.8)], [at(400)], 0.5) == [at(200, 0.8)]
 
 
 def test_a_track_is_followed_back_from_where_it_is_sure_to_where_it_was_doubtful():
     far, stranger = at(0, 0.2, ignore=True), at(200, 0.2, ignore=True)
     frames = [[far, stranger], [at(4, 0.3, ignore=True)], [at(8, 0.5)], [at(12, 0.9)]]
-    revised = follow_back(frames, 0.8)
+    revised = propagate_back(frames, 0.8)
     assert [[box.ignore for box in boxes] for boxes in revised] == [[False, True], *[[False]] * 3]
-    assert follow_back(frames, 0.95) == frames
-    assert follow_back([frames[0], [], frames[-1]], 0.8)[0] == frames[0]  # the track is broken
+    assert propagate_back(frames, 0.95) == frames
+    assert propagate_back([frames[0], [], frames[-1]], 0.8)[0] == frames[0]  # the track is broken
 
 
 @pytest.mark.parametrize(("rate", "count"), [(5, 50), (1, 20), (0.5, 20), (0.1, 30)])

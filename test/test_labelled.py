@@ -9,8 +9,8 @@ import toy
 from PIL import Image
 
 from slap_ros import SlapError
-from slap_ros.replay.truth import Truth
-from slap_ros.sources.labelled import read_labelled, read_labelled_for
+from slap_ros.replay.ground_truth import GroundTruth
+from slap_ros.sources.datasets import read_labelled, read_labelled_for
 from slap_ros.sources.opening import open_source
 
 CONE = (48, 36, 144, 108)
@@ -152,11 +152,13 @@ def test_labels_to_score_on_find_their_frames_and_size(tmp_path, kind, images, p
         (toy.write_frames if kind == "folder" else toy.write_video)(tmp_path / "c", range(9))
     )
     write(tmp_path, {"l.json": coco(*images, scale=2)})
-    boxes = Truth.read(tmp_path / "l.json", source, []).boxes
+    boxes = GroundTruth.read(tmp_path / "l.json", source, []).boxes
     assert {at: one[0].xyxy for at, one in boxes.items()} == dict.fromkeys(positions, CONE)
 
 
 def test_frame_numbers_that_may_count_from_0_or_from_1_are_refused(tmp_path):
     write(tmp_path, {"l.json": coco("frame_3.png", "frame_6.png")})
     with pytest.raises(SlapError, match="from 0 or from 1"):
-        Truth.read(tmp_path / "l.json", open_source(toy.write_video(tmp_path / "c", range(9))), [])
+        GroundTruth.read(
+            tmp_path / "l.json", open_source(toy.write_video(tmp_path / "c", range(9))), []
+        )

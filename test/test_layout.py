@@ -3,13 +3,24 @@ import graphlib
 import re
 import subprocess
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
-from slap_ros.launching import NODES
+from slap_ros.core.launch_plan import NODES
 
 ROOT = Path(__file__).parent.parent
 ROS = re.compile(r"rclpy|rcl_interfaces|message_filters|cv_bridge|launch(_ros)?|\w+_(msgs|srvs)")
+LAYERS = (
+    "cli",
+    "nodes",
+    "replay review reporting",
+    "detection labeling augmentation training conditions",
+    "evaluation",
+    "models",
+    "sources",
+    "storage",
+    "core",
+)
 
 
 def imports():
@@ -29,14 +40,32 @@ def test_only_nodes_imports_ros():
     assert {part for part in found if any(ROS.fullmatch(n[0]) for n in found[part])} == {"nodes"}
 
 
-def test_imports_run_one_way():
+def test_imports_point_down_the_layers_and_make_no_cycle():
+    level = {package: number for number, layer in enumerate(LAYERS) for package in layer.split()}
     graph = {
-        part: {name[1] for name in names if name[0] == "slap_ros"} - {part}
+        part: {name[1] for name in names if name[0] == "slap_ros"} & level.keys() - {part}
         for part, names in imports().items()
+        if part in level
     }
+    assert [(a, b) for a, used in graph.items() for b in used if level[b] < level[a]] == []
     order = list(graphlib.TopologicalSorter(graph).static_order())  # which raises on a cycle
     assert order.index("models") < order.index("training") < order.index("nodes")
     assert not any("nodes" in used for used in graph.values())
+
+
+def test_every_module_is_in_a_layer():
+    parts = {path.relative_to(ROOT).parts[1] for path in (ROOT / "slap_ros").rglob("*.py")}
+    assert parts == {"__init__.py", "__main__.py", *" ".join(LAYERS).split()}
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(
+        node.name.lstrip("_")
+        for path in (ROOT / "slap_ros").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_help_loads_no_library():
@@ -45,7 +74,7 @@ def test_help_loads_no_library():
 
 
 def test_the_launch_table_imports_without_any_installed_library():
-    code = "import slap_ros.launching as table; print(len(table.NODES))"
+    code = "import slap_ros.core.launch_plan as table; print(len(table.NODES))"
     output = subprocess.check_output([sys.executable, "-S", "-c", code], cwd=ROOT)
     assert int(output) == len(NODES)
 

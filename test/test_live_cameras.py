@@ -12,10 +12,10 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage, Image
 from vision_msgs.msg import Detection2DArray
 
-from slap_ros.boxes import class_iou
-from slap_ros.detection.offline import stored_predictor
-from slap_ros.nodes.convert import detections_in
-from slap_ros.sources.decode import decode_message
+from slap_ros.core.boxes import class_iou
+from slap_ros.core.decoding import decode_message
+from slap_ros.detection.stored_versions import stored_predictor
+from slap_ros.nodes.support.convert import detections_in
 
 
 def test_a_camera_may_start_late_restart_and_change_its_encoding_and_size(rig, learnt):

@@ -10,20 +10,21 @@ import transformers
 from torch import nn
 
 from slap_ros import SlapError
-from slap_ros.boxes import Box, class_iou
-from slap_ros.coco import category_ids
-from slap_ros.config import build_settings
-from slap_ros.images import is_blank, shrink
-from slap_ros.messages import Batch
-from slap_ros.models.making import load_frozen
+from slap_ros.core.boxes import Box, class_iou
+from slap_ros.core.classes import resolve_classes
+from slap_ros.core.images import is_blank, shrink
+from slap_ros.core.messages import Batch
+from slap_ros.evaluation.coco import category_ids
+from slap_ros.models.adapters.hf.loss import set_loss
+from slap_ros.models.export import load_frozen
+from slap_ros.models.loading import load_predictor, version_zero
 from slap_ros.models.predictor import Predictor
 from slap_ros.models.protocol import Evidence, Target
-from slap_ros.models.registry import load_detector, resolve_classes
-from slap_ros.models.set_loss import set_loss
-from slap_ros.models.store import ModelStore
-from slap_ros.models.versions import load_predictor, version_zero
+from slap_ros.models.registry import load_detector
+from slap_ros.models.settings import build_settings
 from slap_ros.sources.opening import open_source
-from slap_ros.training.retention import Retention
+from slap_ros.storage.versions import ModelStore
+from slap_ros.training.gradient_projection import GradientProjection
 from slap_ros.training.student import Student
 
 MODEL = build_settings({}).model
@@ -69,7 +70,7 @@ def test_the_default_model_learns_a_frame(street, device):
     settings = build_settings({"device": device, "input_size": 160})
     image, boxes = shrink(street, [Box("person", (498, 156, 532, 234))], 160)
     student = Student(load_detector(MODEL, 448), settings)
-    student.measure_retention([street])
+    student.fit_projection([street])
     losses = [student.step(Batch([""], image[None], [boxes], 0))[0] for _ in range(40)]
     assert min(losses[-3:]) < 0.8 * losses[0]
 
@@ -96,10 +97,10 @@ def test_the_loss_spares_ignore_regions_and_faint_beliefs_in_classes_never_seen(
     evidence = Evidence(sought=frozenset({0, 1}), seen=frozenset({0}))
 
     def is_penalised(column, belief, ignore=boxes[:0]):
-        chances = torch.full((2, 4), 1e-9)
-        chances[0, 0], chances[1, column], chances[1, -1] = 1, belief, 1 - belief
+        probabilities = torch.full((2, 4), 1e-9)
+        probabilities[0, 0], probabilities[1, column], probabilities[1, -1] = 1, belief, 1 - belief
         target = Target(boxes[:1], torch.tensor([0]), ignore)
-        return set_loss(boxes, chances.log(), target, evidence) > 0.01
+        return set_loss(boxes, probabilities.log(), target, evidence) > 0.01
 
     assert is_penalised(0, 0.2)
     assert not is_penalised(0, 0.9, ignore=boxes[1:])
@@ -111,9 +112,9 @@ def test_the_loss_spares_ignore_regions_and_faint_beliefs_in_classes_never_seen(
 def test_retention_damps_only_what_all_inputs_share():
     torch.manual_seed(0)
     layer, shared = nn.Conv2d(8, 2, 1), torch.eye(8)[0].view(1, 8, 1, 1)
-    retention = Retention(layer, [torch.randn(4, 8, 30, 30) + 20 * shared])
+    projection = GradientProjection(layer, [torch.randn(4, 8, 30, 30) + 20 * shared])
     change = torch.ones(2, 8, 1, 1)
-    retention.damp(layer.weight, change)
+    projection.project(layer.weight, change)
     assert change[:, 0].abs().max() < 0.1
     assert change[:, 1:].min() > 0.85
 

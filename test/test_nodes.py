@@ -18,12 +18,12 @@ from slap_msgs.srv import UpdateModel
 from std_srvs.srv import SetBool
 from vision_msgs.msg import Detection2DArray, LabelInfo, VisionInfo
 
-from slap_ros.boxes import class_iou
 from slap_ros.cli import main
-from slap_ros.detection.records import ServingState
-from slap_ros.images import to_jpeg
-from slap_ros.nodes.base import latched
-from slap_ros.nodes.convert import detections_in
+from slap_ros.core.boxes import class_iou
+from slap_ros.core.images import to_jpeg
+from slap_ros.nodes.support.base import latched
+from slap_ros.nodes.support.convert import detections_in
+from slap_ros.storage.detector_state import ServingState
 
 
 def fit(messages):

@@ -18,7 +18,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from test_sources import ros1_bag, ros2_bag, split_bag
 
 from slap_ros import SlapError
-from slap_ros.sources.decode import DecodeError, decode_message
+from slap_ros.core.decoding import DecodeError, decode_message
 from slap_ros.sources.opening import open_source
 from slap_ros.sources.packets import StreamDecoder
 

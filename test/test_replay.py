@@ -7,16 +7,17 @@ import pytest
 import toy
 from pycocotools.coco import COCO
 
-from slap_ros import coco
-from slap_ros.boxes import Box, class_iou
 from slap_ros.cli import main
-from slap_ros.config import Settings, build_settings
-from slap_ros.detection.offline import stored_predictor
+from slap_ros.core.boxes import Box, class_iou
+from slap_ros.core.settings.schema import Settings
 from slap_ros.detection.serving import ModelServer
-from slap_ros.frames import stored_frames
-from slap_ros.models.store import ModelStore
+from slap_ros.detection.stored_versions import stored_predictor
+from slap_ros.evaluation import coco
+from slap_ros.models.settings import build_settings
 from slap_ros.replay import run as run_module
-from slap_ros.workdir import Workdir
+from slap_ros.storage.frames import stored_frames
+from slap_ros.storage.versions import ModelStore
+from slap_ros.storage.workdir import Workdir
 
 UNSEEN = range(300, 400, 5)
 
@@ -150,7 +151,7 @@ def test_a_work_folder_of_another_model_is_refused(replay, learnt, clip, capsys)
 def test_a_work_folder_keeps_the_input_size_that_it_was_made_with(toy_values, workdir, clip):
     ModelServer(build_settings(toy_values), workdir, None).close()
     values = {key: value for key, value in toy_values.items() if key != "input_size"}
-    run_module.run_replay(run_module.Request([clip], frames=slice(2)), workdir.root, values)
+    run_module.run_replay(run_module.ReplayRequest([clip], frames=slice(2)), workdir.root, values)
     assert metrics(workdir)["settings"]["input_size"] == toy_values["input_size"]
 
 
@@ -159,7 +160,9 @@ def test_a_resumed_run_takes_its_input_size_from_its_versions(learnt, clip, toy_
     stored = json.loads(path.read_text())
     del stored["given"]["input_size"]  # as when it equals the general default, and not its family's
     path.write_text(json.dumps(stored))
-    run_module.run_replay(run_module.Request([clip], frames=slice(100)), learnt.root, {}, True)
+    run_module.run_replay(
+        run_module.ReplayRequest([clip], frames=slice(100)), learnt.root, {}, True
+    )
     assert metrics(learnt)["settings"]["input_size"] == toy_values["input_size"]
 
 

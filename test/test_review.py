@@ -13,17 +13,17 @@ import toy
 from frames import identity, labelled
 from playwright.sync_api import expect, sync_playwright
 
-from slap_ros import answers
-from slap_ros.answers import Answers
 from slap_ros.augmentation.stage import AugmenterStage
-from slap_ros.boxes import Box, class_iou
 from slap_ros.cli import main
-from slap_ros.detection.offline import stored_predictor
-from slap_ros.frames import FrameStore, stored_frames
-from slap_ros.messages import Feedback
-from slap_ros.replay.run import Request, run_replay
-from slap_ros.review.desk import Desk
-from slap_ros.training.exam import Examinee
+from slap_ros.core.boxes import Box, class_iou
+from slap_ros.core.messages import Feedback
+from slap_ros.detection.stored_versions import stored_predictor
+from slap_ros.evaluation.evaluator import Evaluator
+from slap_ros.replay.run import ReplayRequest, run_replay
+from slap_ros.review.session import ReviewSession
+from slap_ros.storage import annotations
+from slap_ros.storage.annotations import AnswerStore
+from slap_ros.storage.frames import FrameStore, stored_frames
 from slap_ros.training.gate import Gate
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -53,8 +53,8 @@ def stocked(workdir):
     return workdir
 
 
-def ask(desk, order="margin"):
-    return desk.question(desk.state(order)["question"]["id"])
+def ask(session, order="margin"):
+    return session.question(session.state(order)["question"]["id"])
 
 
 def on_track(workdir, track):
@@ -62,23 +62,23 @@ def on_track(workdir, track):
 
 
 def test_each_track_is_asked_about_once_nearest_the_margin_first_or_most_disputed(stocked):
-    desk, tracks = Desk(stocked), []
-    assert ask(desk, "disputed").box.name == "cone"
-    while desk.state("margin")["question"]:
-        tracks.append((question := ask(desk)).box.track)
-        desk.skip(question)
+    session, tracks = ReviewSession(stocked), []
+    assert ask(session, "disputed").box.name == "cone"
+    while session.state("margin")["question"]:
+        tracks.append((question := ask(session)).box.track)
+        session.skip(question)
     assert tracks == [3, 7, 4, 5]
 
 
 def test_an_answer_spreads_along_its_track_to_later_frames_too_and_can_be_undone(stocked):
-    desk = Desk(stocked)
-    desk.answer(ask(desk), " CONE ")
+    session = ReviewSession(stocked)
+    session.answer(ask(session), " CONE ")
     FrameStore(stocked.training_frames, 100, 10).add(frame(9, [walker(9)]))
     told = on_track(stocked, 3)
     assert [box.origin for box in told] == ["person"] + ["person_track"] * 4
     assert {(box.name, box.ignore) for box in told} == {("cone", False)}
     assert told[-1].xyxy == walker(9).xyxy
-    Desk(stocked).undo()  # in a later sitting
+    ReviewSession(stocked).undo()  # in a later sitting
     assert on_track(stocked, 3) == [*map(walker, (0, 1, 2, 3, 9))]
 
 
@@ -87,31 +87,31 @@ def test_an_object_with_two_classes_keeps_only_the_one_that_a_person_gives(workd
     store = FrameStore(workdir.training_frames, 100, 10)
     for index in range(2):
         store.add(frame(index, [POST, replace(POST, name="cone", score=0.5, track=8, ignore=True)]))
-    desk = Desk(workdir)
-    desk.answer(ask(desk), "cone")
+    session = ReviewSession(workdir)
+    session.answer(ask(session), "cone")
     assert [[b.name for b in one.boxes] for one in stored_frames(workdir).values()] == [
         ["cone"]
     ] * 2
 
 
 def test_no_to_a_fixed_object_makes_it_background_and_leaves_it_out_of_later_runs(stocked):
-    desk = Desk(stocked)
-    desk.skip(ask(desk))
-    desk.answer(ask(desk), None)
+    session = ReviewSession(stocked)
+    session.skip(ask(session))
+    session.answer(ask(session), None)
     assert on_track(stocked, 7) == []
     later = replace(
         frame(0, [replace(POST, track=1), walker(0)]).labels, id=replace(identity(0), run="2")
     )
-    assert Answers(stocked.answers).corrected(later).boxes[0].ignore
+    assert AnswerStore(stocked.answers).corrected(later).boxes[0].ignore
     elsewhere = replace(later, id=replace(later.id, camera="rear"))
-    assert Answers(stocked.answers).corrected(elsewhere) == elsewhere
+    assert AnswerStore(stocked.answers).corrected(elsewhere) == elsewhere
 
 
 def test_answers_reach_a_running_augmenter_earn_training_once_and_are_not_evicted(
     stocked, settings_with
 ):
     settings = settings_with({"augmentation.max_frames": 4, "training.hard_negatives": 0.25})
-    augmenter, desk = AugmenterStage(settings, stocked), Desk(stocked)
+    augmenter, session = AugmenterStage(settings, stocked), ReviewSession(stocked)
 
     def batches(stage):
         stage.take_answers()
@@ -121,10 +121,10 @@ def test_answers_reach_a_running_augmenter_earn_training_once_and_are_not_evicte
         return count
 
     assert batches(augmenter) == 0
-    desk.skip(ask(desk))
-    desk.answer(question := ask(desk), None)
+    session.skip(ask(session))
+    session.answer(question := ask(session), None)
     assert batches(augmenter) == 4 * 12 // 4
-    assert len(augmenter.rounds.hard_negatives()) == 4
+    assert len(augmenter.mining.hard_negatives()) == 4
     augmenter.close()
     augmenter = AugmenterStage(settings, stocked)
     assert batches(augmenter) == 0
@@ -135,44 +135,44 @@ def test_answers_reach_a_running_augmenter_earn_training_once_and_are_not_evicte
 
 def test_answers_count_in_the_gate_however_old_their_frames(finished_run, workdir, settings_with):
     workdir.claim(workdir.trainer).release()
-    store = FrameStore(workdir.held_out_frames, 100, 10, answers=Answers(workdir.answers))
+    store = FrameStore(workdir.held_out_frames, 100, 10, answers=AnswerStore(workdir.answers))
     for index in range(200, 500, 10):
         store.add(labelled(index, "held_out"))
     gate, good = Gate(settings_with(), store), stored_predictor(finished_run)[1]
 
     def agreement():
         store.take_answers()
-        return gate.judge(*[Examinee(1, good)] * 3).scores["1"]["clean"]
+        return gate.judge(*[Evaluator(1, good)] * 3).scores["1"]["clean"]
 
-    desk, before = Desk(workdir), agreement()
+    session, before = ReviewSession(workdir), agreement()
     for _ in range(12):
-        assert ask(desk).labels.id.sequence < 240  # of the oldest, which the gate had left out
-        desk.answer(ask(desk), None)
+        assert ask(session).labels.id.sequence < 240  # of the oldest, which the gate had left out
+        session.answer(ask(session), None)
     assert agreement() < before - 5
 
 
 def test_the_oldest_answers_go_at_the_cap_and_a_damaged_one_is_skipped(
     stocked, monkeypatch, caplog
 ):
-    monkeypatch.setattr(answers, "MOST", 2)
-    desk = Desk(stocked)
+    monkeypatch.setattr(annotations, "MOST", 2)
+    session = ReviewSession(stocked)
     for _ in range(3):
-        desk.answer(ask(desk), None)
+        session.answer(ask(session), None)
     (stocked.answers / f"{1:020d}.json").write_text("{")
-    assert [answer.asked.track for answer in Answers(stocked.answers).all] == [7, 4]
+    assert [answer.asked.track for answer in AnswerStore(stocked.answers).all] == [7, 4]
     assert "1.json: it is damaged" in caplog.text
 
 
 def test_export_marks_what_a_person_gave_and_forget_removes_the_answers(stocked, tmp_path, capsys):
-    desk = Desk(stocked)
-    desk.answer(ask(desk), "person")
+    session = ReviewSession(stocked)
+    session.answer(ask(session), "person")
     main(["export", f"--workdir={stocked.root}", f"--output={tmp_path}/set"])
     assert "6 model-labelled boxes, and 4 from a person's" in capsys.readouterr().out
     boxes = json.loads((tmp_path / "set" / "labels.json").read_text())["annotations"]
     assert [one["origin"] for one in boxes].count("person") == 1
     main(["forget", f"--workdir={stocked.root}"])
     assert list(stocked.answers.iterdir()) == []
-    assert desk.state("margin")["question"] is None
+    assert session.state("margin")["question"] is None
 
 
 def test_a_few_answers_take_a_teachers_fault_out_of_the_serving_detector(
@@ -188,14 +188,14 @@ def test_a_few_answers_take_a_teachers_fault_out_of_the_serving_detector(
         return class_iou([sign], found).max() > 0.3
 
     values = toy_values | {"training.views_per_frame": 24}
-    run_replay(Request([source]), workdir.root, values)
+    run_replay(ReplayRequest([source]), workdir.root, values)
     assert calls_it_a_person()
-    desk = Desk(workdir)
+    session = ReviewSession(workdir)
     for _ in range(8):
-        question = ask(desk)
+        question = ask(session)
         is_sign = class_iou([sign], [question.box])[0, 0] > 0.5
-        desk.answer(question, None) if is_sign else desk.skip(question)
-    run_replay(Request([source]), workdir.root, {}, resume=True)
+        session.answer(question, None) if is_sign else session.skip(question)
+    run_replay(ReplayRequest([source]), workdir.root, {}, resume=True)
     assert not calls_it_a_person()
 
 
@@ -276,7 +276,7 @@ def test_in_a_browser_each_key_and_drag_is_stored_at_once(served, stocked):
         expect(page.locator("#message")).to_contain_text("not saved")
     assert all(url.startswith(address) for url in fetched)
     assert not faults
-    added, fixed, refused, renamed = Answers(stocked.answers).all
+    added, fixed, refused, renamed = AnswerStore(stocked.answers).all
     assert np.allclose(
         [added.label.xyxy, fixed.label.xyxy], [(100, 10, 130, 50), (20, 20, 50, 46)], atol=0.6
     )

@@ -25,14 +25,14 @@ from std_srvs.srv import SetBool
 from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo
 from visualization_msgs.msg import Marker, MarkerArray
 
-from slap_ros import journal
 from slap_ros.cli import main
-from slap_ros.detection.records import serving_log
 from slap_ros.detection.stored_settings import store_values
-from slap_ros.frames import stored_frames
-from slap_ros.nodes.base import latched
-from slap_ros.nodes.convert import detections_in
-from slap_ros.workdir import Workdir
+from slap_ros.nodes.support.base import latched
+from slap_ros.nodes.support.convert import detections_in
+from slap_ros.storage import journal
+from slap_ros.storage.detector_state import serving_log
+from slap_ros.storage.frames import stored_frames
+from slap_ros.storage.workdir import Workdir
 
 
 def names(detections):
@@ -128,14 +128,14 @@ def test_the_localizer_places_detections_and_goes_on_after_the_stamps_loop(rig, 
     rig.launch("learn:=false", "image:=/cam/color/image", "depth:=/cam/depth", workdir=learnt.root)
     await_more(rig.listen(Detection2DArray, "detections"))
     assert depth.get_subscription_count() == 0  # nobody looks, so the localizer rests
-    solids, markers = (
+    boxes_3d, markers = (
         rig.listen(Detection3DArray, "detections_3d"),
         rig.listen(MarkerArray, "markers"),
     )
-    await_more(solids, 90)
+    await_more(boxes_3d, 90)
 
-    assert solids[-1].header.frame_id == "optical"
-    found = sorted(solids[-1].detections, key=lambda one: one.bbox.center.position.z)
+    assert boxes_3d[-1].header.frame_id == "optical"
+    found = sorted(boxes_3d[-1].detections, key=lambda one: one.bbox.center.position.z)
     for number, (box, one) in enumerate(zip(boxes, found, strict=True), 1):
         place, x = one.bbox.center.position, (box.xyxy[0] + 10 - 96) / 100 * number
         assert one.results[0].hypothesis.class_id == box.name

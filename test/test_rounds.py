@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from slap_ros.augmentation.geometry import random_placement
 from slap_ros.augmentation.stage import AugmenterStage
-from slap_ros.boxes import Box, positives
-from slap_ros.detection.offline import stored_predictor
-from slap_ros.messages import Feedback
+from slap_ros.core.boxes import Box, positives
+from slap_ros.core.messages import Feedback
+from slap_ros.detection.stored_versions import stored_predictor
 from slap_ros.models.registry import load_detector
-from slap_ros.nodes import convert
-from slap_ros.training.audit import audit
+from slap_ros.nodes.support import convert
+from slap_ros.training.scoring_pass import audit
 from slap_ros.training.stage import TrainerStage
 
 NOTHING_THERE = Box("person", (2, 40, 22, 60))
@@ -57,7 +57,7 @@ def run(learnt, settings_with):
 def test_a_wrong_label_is_filtered_and_no_right_one_however_hard_the_effects(run):
     values = {"training.filter": True, "augmentation.hard_share": 1}
     augmenter, key, batches = run(values, lambda boxes: [*boxes, NOTHING_THERE])
-    rejected = {k: len(augmenter.rounds.rejected(k)) for k in augmenter.memory.store.labels}
+    rejected = {k: len(augmenter.mining.rejected(k)) for k in augmenter.memory.store.labels}
     assert rejected.pop(key) == 1
     assert not any(rejected.values())
     shown = [boxes for b in batches for k, boxes in zip(b.keys, b.boxes, strict=True) if k == key]
@@ -68,13 +68,13 @@ def test_a_wrong_label_is_filtered_and_no_right_one_however_hard_the_effects(run
 def test_a_persons_label_is_never_filtered(run):
     added = replace(NOTHING_THERE, origin="person")
     augmenter, key, _ = run({"training.filter": True}, lambda boxes: [*boxes, added])
-    assert augmenter.rounds.rejected(key) == []
+    assert augmenter.mining.rejected(key) == []
 
 
 def test_background_that_the_student_fires_on_is_mined_up_to_the_cap(run, monkeypatch):
-    monkeypatch.setattr("slap_ros.augmentation.picker.MANY_NEGATIVES", 1)
+    monkeypatch.setattr("slap_ros.augmentation.sampler.MANY_NEGATIVES", 1)
     augmenter, key, batches = run({"training.hard_negatives": 0.25}, lambda boxes: boxes[1:])
-    assert {found for found, _ in augmenter.rounds.hard_negatives()} == {key}
+    assert {found for found, _ in augmenter.mining.hard_negatives()} == {key}
     shares = [batch.keys.count(key) / len(batch.keys) for batch in batches]
     assert min(shares) == 0.25 <= np.mean(shares) < 0.35  # it is also drawn in its turn
 
@@ -83,7 +83,7 @@ def test_nothing_is_mined_from_an_ignore_region(finished_run):
     student, (image, boxes) = stored_predictor(finished_run)[1], toy.scene(200)
 
     def alarms(labels):
-        return [box for box in audit(student, image, labels).false_alarms if box.score > 0.3]
+        return [box for box in audit(student, image, labels).false_positives if box.score > 0.3]
 
     assert alarms(boxes[1:])
     for region in (boxes[0], boxes[0].at((0, 0, toy.WIDTH, 45))):

@@ -10,14 +10,15 @@ import pytest
 import toy
 from frames import files_with_frames
 
-from slap_ros import forget, journal
-from slap_ros.config import Privacy
-from slap_ros.detection.records import PinRequest, pin_request
+from slap_ros.cli import forget
+from slap_ros.core.settings.sections import PrivacySettings
 from slap_ros.detection.serving import ModelServer
 from slap_ros.detection.stored_settings import launch_settings, stored_settings
-from slap_ros.forgetting import Keeper, Request, deletion_log
-from slap_ros.frames import FrameStore, stored_frames
-from slap_ros.inbox import post
+from slap_ros.storage import journal
+from slap_ros.storage.detector_state import PinRequest, pin_request
+from slap_ros.storage.frames import FrameStore, stored_frames
+from slap_ros.storage.inbox import post
+from slap_ros.storage.retention import ForgetRequest, RetentionPolicy, deletion_log
 
 
 def launched(workdir, nodes=("detector", "pseudo_labeler", "augmenter", "trainer"), **parameters):
@@ -164,8 +165,10 @@ def test_an_inbox_of_another_users_is_reported_once_and_serving_goes_on(
 
 
 def test_a_request_to_forget_that_cannot_be_removed_is_carried_out_only_once(learnt):
-    request, erasures = Request(), []
+    request, erasures = ForgetRequest(), []
     for _ in range(2):
         post(learnt, request.place(learnt, learnt.trainer), request)
-        Keeper(learnt, learnt.trainer, Privacy(), lambda it: erasures.append(it) or 0).poll()
-    assert [doomed.__name__ for doomed in erasures].count("dooms") == 1
+        RetentionPolicy(
+            learnt, learnt.trainer, PrivacySettings(), lambda it: erasures.append(it) or 0
+        ).poll()
+    assert [predicate.__name__ for predicate in erasures].count("covers") == 1

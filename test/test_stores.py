@@ -8,16 +8,18 @@ import pytest
 import toy
 from frames import labelled
 
-from slap_ros import SlapError, journal
+from slap_ros import SlapError
 from slap_ros.cli import main
-from slap_ros.detection.records import ServingState, pin_request, serving_log
+from slap_ros.core.messages import SampleId
 from slap_ros.detection.serving import ModelServer
-from slap_ros.frames import FrameStore
-from slap_ros.messages import SampleId
-from slap_ros.models import store as store_module
-from slap_ros.models.store import ModelStore, VersionError
-from slap_ros.replay.run import Request, run_replay
-from slap_ros.workdir import MARKER, Workdir, write_json
+from slap_ros.replay.run import ReplayRequest, run_replay
+from slap_ros.storage import journal
+from slap_ros.storage import versions as store_module
+from slap_ros.storage.detector_state import ServingState, pin_request, serving_log
+from slap_ros.storage.files import write_json
+from slap_ros.storage.frames import FrameStore
+from slap_ros.storage.versions import ModelStore, VersionError
+from slap_ros.storage.workdir import MARKER, Workdir
 
 
 def spoil(stage_folder, number, name="weights.safetensors"):
@@ -124,7 +126,7 @@ def test_a_pin_outranks_the_gate_and_survives_a_restart(serve, learnt, capsys):
 
 def test_with_manual_promotion_only_a_person_changes_the_version(toy_values, workdir, clip):
     run_replay(
-        Request([clip], frames=slice(0, 45)), workdir.root, toy_values | {"promote": "manual"}
+        ReplayRequest([clip], frames=slice(0, 45)), workdir.root, toy_values | {"promote": "manual"}
     )
     assert ServingState.read(workdir).version == 0
     passed = ModelStore(workdir.trainer).numbers()[-1]

@@ -14,27 +14,28 @@ import torch
 import toy
 from frames import labelled
 
-from slap_ros import SlapError, journal
+from slap_ros import SlapError
 from slap_ros.cli import main
-from slap_ros.config import build_settings
-from slap_ros.config_input import read_config
-from slap_ros.detection.offline import stored_predictor, stored_version
-from slap_ros.detection.records import ServingState
+from slap_ros.core.settings.parsing import read_config
 from slap_ros.detection.serving import ModelServer
 from slap_ros.detection.stored_settings import stored_settings
-from slap_ros.frames import FrameStore
-from slap_ros.labeling.roster import load_committee
-from slap_ros.labeling.scene import Scene
-from slap_ros.models.conversion import to_int8
-from slap_ros.models.making import load_weights
-from slap_ros.models.store import ModelStore
-from slap_ros.replay.run import Request, run_replay
+from slap_ros.detection.stored_versions import stored_predictor, stored_version
+from slap_ros.evaluation.evaluator import Evaluator
+from slap_ros.labeling.teachers.factory import load_committee
+from slap_ros.labeling.teachers.scene import Scene
+from slap_ros.models.export import load_weights
+from slap_ros.models.runtime.int8 import to_int8
+from slap_ros.models.settings import build_settings, non_default_values
+from slap_ros.replay.run import ReplayRequest, run_replay
+from slap_ros.storage import journal
+from slap_ros.storage.detector_state import ServingState
+from slap_ros.storage.frames import FrameStore
+from slap_ros.storage.trainer_state import decision_log
+from slap_ros.storage.versions import ModelStore
+from slap_ros.storage.workdir import Workdir
 from slap_ros.training import quantizer
-from slap_ros.training.exam import Examinee
 from slap_ros.training.gate import Gate
-from slap_ros.training.records import decision_log
 from slap_ros.training.stage import TrainerStage
-from slap_ros.workdir import Workdir
 
 LEAN = {
     "student": "lean:resnet18",
@@ -49,7 +50,7 @@ LEAN = {
 @pytest.fixture(scope="module")
 def lean_run(tmp_path_factory, toy_values, clip):
     folder = tmp_path_factory.mktemp("lean") / "work"
-    run_replay(Request([clip], frames=slice(0, 80)), folder, toy_values | LEAN)
+    run_replay(ReplayRequest([clip], frames=slice(0, 80)), folder, toy_values | LEAN)
     return Workdir(folder)
 
 
@@ -83,8 +84,8 @@ def test_an_int8_artefact_that_is_worse_than_its_floats_is_refused(
         store.add(labelled(index, "held_out"))
     coarse = replace(good, engine=lambda i: (good.engine(i)[0].round(1), good.engine(i)[1]))
     gate = Gate(settings_with(), store)
-    assert gate.judge_int8(Examinee(0, coarse), Examinee(0, good)).outcome == "kept in floats"
-    assert gate.judge_int8(Examinee(0, good), Examinee(0, good)).outcome == "quantized"
+    assert gate.judge_int8(Evaluator(0, coarse), Evaluator(0, good)).outcome == "kept in floats"
+    assert gate.judge_int8(Evaluator(0, good), Evaluator(0, good)).outcome == "quantized"
 
 
 @pytest.mark.parametrize(
@@ -118,7 +119,9 @@ def test_a_model_that_cannot_be_quantized_learns_in_floats(toy_values, workdir, 
         raise nncf.InternalError("an unknown operation")
 
     monkeypatch.setattr(nncf, "quantize", refuse)
-    run_replay(Request([clip], frames=slice(0, 45)), workdir.root, toy_values | {"engine": "auto"})
+    run_replay(
+        ReplayRequest([clip], frames=slice(0, 45)), workdir.root, toy_values | {"engine": "auto"}
+    )
     assert journal.read(decision_log(workdir))[0]["outcome"] == "kept in floats"
     serving = ModelStore(workdir.detector).manifest(ServingState.read(workdir).version)
     assert (serving.version > 0, "openvino.xml" in serving.files) == (True, True)
@@ -131,7 +134,7 @@ def test_a_whole_replay_opens_no_connection_once_the_weights_are_cached(lean_run
         "sys.addaudithook(lambda event, facts: event in watched and print('NETWORK', facts));"
         "sys.exit(main(sys.argv[1:]))"
     )
-    values = stored_settings(lean_run).changes() | {"training.views_per_frame": 1}
+    values = non_default_values(stored_settings(lean_run)) | {"training.views_per_frame": 1}
     words = [f"--set={key}={value}" for key, value in values.items()]
     words += ["--frames=:45", f"--workdir={tmp_path}", clip]
     plain = {key: value for key, value in os.environ.items() if "TELEMETRY" not in key}
@@ -148,9 +151,9 @@ def test_the_model_comes_back_when_the_scene_outgrows_the_lean_student(lean, set
         outcomes += [verdict.outcome for verdict in [trainer.review()] if verdict]
     assert (outcomes, trainer.best.version) == (["returned"], 0)
     assert trainer.student is student  # it goes on learning from where it was
-    learnt = student.average.state_dict()["logits.weight"]
+    learnt = student.ema.state_dict()["logits.weight"]
     trainer.close()
-    again = TrainerStage(settings_with(LEAN), lean).student.average
+    again = TrainerStage(settings_with(LEAN), lean).student.ema
     assert torch.equal(again.state_dict()["logits.weight"], learnt)
 
 
@@ -166,7 +169,7 @@ def test_a_lean_student_is_refused_while_a_wanted_class_is_unproven(
     store = FrameStore(tmp_path, 100, 10)
     for index in range(200, 280, 5):
         store.add(labelled(index, "held_out"))
-    zero, good = (Examinee(n or 0, stored_predictor(finished_run, n)[1]) for n in (0, None))
+    zero, good = (Evaluator(n or 0, stored_predictor(finished_run, n)[1]) for n in (0, None))
     verdict = Gate(settings_with({"student": "lean:resnet18"}), store).judge(good, zero, zero)
     assert (verdict.outcome, "find cone" in verdict.reason) == ("refused", True)
 
@@ -192,12 +195,12 @@ def test_a_restart_needs_no_torch_and_survives_a_damaged_compiled_model(lean):
 def test_lean_defaults_yield_to_the_users_values_and_are_not_carried_to_another_student():
     lean = build_settings({"student": "lean:resnet18", "training.batch_size": 3})
     assert (lean.training.batch_size, lean.training.learning_rate) == (3, 4e-3)
-    assert lean.changes() == {"student": "lean:resnet18", "training.batch_size": 3}
+    assert non_default_values(lean) == {"student": "lean:resnet18", "training.batch_size": 3}
 
 
 def labels_by(committee):
     ballots = committee.poll(Scene(toy.scene(0)[0]))
-    return [{box.name for box in ballot.boxes if box.score > 0.5} for ballot in ballots]
+    return [{box.name for box in prediction.boxes if box.score > 0.5} for prediction in ballots]
 
 
 def test_a_teacher_with_other_names_takes_a_class_map(toy_values, settings_with, tmp_path):

@@ -11,18 +11,17 @@ from frames import files_with_frames, labelled
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slap_ros import journal
-from slap_ros.budgets import Pacer, battery_is_low
-from slap_ros.clocks import Instant
-from slap_ros.detection.records import ServingState, serving_log
+from slap_ros.core.clocks import Instant
+from slap_ros.core.messages import Origin, Times
+from slap_ros.core.timestamps import parse_end, parse_timestamp, utc
 from slap_ros.detection.serving import ModelServer
-from slap_ros.frames import read_labels, stored_frames
-from slap_ros.messages import Origin, Times
-from slap_ros.models.store import ModelStore
-from slap_ros.moments import parse_end, parse_moment, utc
-from slap_ros.replay.run import Request, run_replay
-from slap_ros.training import provenance
-from slap_ros.training.records import TrainerState, decision_log
+from slap_ros.replay.run import ReplayRequest, run_replay
+from slap_ros.storage import journal, provenance
+from slap_ros.storage.budgets import Pacer, battery_is_low
+from slap_ros.storage.detector_state import ServingState, serving_log
+from slap_ros.storage.frames import read_labels, stored_frames
+from slap_ros.storage.trainer_state import TrainerState, decision_log
+from slap_ros.storage.versions import ModelStore
 from slap_ros.training.stage import TrainerStage
 
 
@@ -44,18 +43,18 @@ def test_a_promotion_is_on_record_with_all_that_explains_it(finished_run):
     assert promotion["ros_time"] == decision["ros_time"] > 0
     assert promotion["settings"]["threshold"] == decision["settings"]["threshold"] == 0.5
     assert set(promotion["record"]["classes"][str(number)]) == {"person", "pallet"}
-    (stretch,) = promotion["record"]["trained_on"]
-    assert 0 <= stretch["ros"][0] < 2 < 10 < stretch["ros"][1] <= promotion["ros_time"]
-    assert stretch["utc"][0] < stretch["utc"][1] < promotion["time"]
+    (time_range,) = promotion["record"]["trained_on"]
+    assert 0 <= time_range["ros"][0] < 2 < 10 < time_range["ros"][1] <= promotion["ros_time"]
+    assert time_range["utc"][0] < time_range["utc"][1] < promotion["time"]
 
 
 def test_at_says_what_served_and_why_by_utc_or_ros_time(finished_run, slap):
     entries = journal.read(serving_log(finished_run))
     start, first, second = [entry for entry in entries if entry["event"] == "serves"][:3]
     frame = next(e for e in entries if e["event"] == "first_frame" and e["version"])
-    just_before = parse_moment(second["time"]) - 0.002
-    for moment in (first["time"], utc(just_before), just_before, first["ros_time"] + 0.01):
-        answer = slap("models", finished_run, "--at", moment)
+    just_before = parse_timestamp(second["time"]) - 0.002
+    for timestamp in (first["time"], utc(just_before), just_before, first["ros_time"] + 0.01):
+        answer = slap("models", finished_run, "--at", timestamp)
         assert f"version {first['version']} was serving" in answer
         assert "Gate: agreement +" in answer
         assert "Trained on: replay camera" in answer
@@ -68,7 +67,7 @@ def test_at_says_what_served_and_why_by_utc_or_ros_time(finished_run, slap):
 
 def test_a_time_is_in_utc_unless_it_names_a_zone():
     same = ["2027-03-01T14:30:00Z", "2027-03-01 14:30", "2027-03-01T15:30+01:00", " 1803911400 "]
-    assert {parse_moment(text) for text in same} == {1803911400}
+    assert {parse_timestamp(text) for text in same} == {1803911400}
 
 
 def test_a_time_in_milliseconds_is_refused(finished_run, slap):
@@ -79,8 +78,8 @@ def test_a_time_in_milliseconds_is_refused(finished_run, slap):
     ("end", "after"), [("2027-02-28", "2027-03-01"), ("2028-02", "2028-03-01")]
 )
 def test_a_range_that_ends_on_a_date_takes_in_all_of_it(end, after):
-    assert parse_moment(after) - 1e-3 < parse_end(end) < parse_moment(after)
-    assert parse_end(f"{after} 10:00") == parse_moment(f"{after} 10:00")
+    assert parse_timestamp(after) - 1e-3 < parse_end(end) < parse_timestamp(after)
+    assert parse_end(f"{after} 10:00") == parse_timestamp(f"{after} 10:00")
 
 
 def test_a_pin_blocks_promotion_and_return_is_on_record_and_spares_its_version(
@@ -119,12 +118,12 @@ def test_the_record_is_compressed_as_it_grows_and_loses_nothing(tmp_path, monkey
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 10**6)), max_size=80))
 def test_the_stretches_trained_on_are_few_and_cover_every_frame(frames):
-    stretches = []
+    ranges = []
     for camera, at in frames:
-        provenance.note(stretches, Origin(camera, at / 2, at))
-    assert len(stretches) <= provenance.STRETCHES
+        provenance.note(ranges, Origin(camera, at / 2, at))
+    assert len(ranges) <= provenance.MAX_RANGES
     for camera, at in frames:
-        assert any(s.camera == camera and s.captured[0] <= at <= s.captured[1] for s in stretches)
+        assert any(s.camera == camera and s.captured[0] <= at <= s.captured[1] for s in ranges)
 
 
 def test_after_forget_no_file_holds_a_frame_and_learning_goes_on(learnt, slap, tmp_path):
@@ -152,7 +151,7 @@ def test_forget_between_takes_those_frames_from_every_store_and_no_others(learnt
     form = str if clock == "stamp" else utc
     assert "earlier time first" in slap("forget", learnt, "--between", end, start, status=2)
     slap("forget", learnt, "--between", form(start), form(end))
-    start, end = parse_moment(form(start)), parse_moment(form(end))
+    start, end = parse_timestamp(form(start)), parse_timestamp(form(end))
     assert stored() == {path: at for path, at in before.items() if not start <= at <= end} != before
     assert files_with_frames(learnt) == set(stored())
 
@@ -182,14 +181,14 @@ def test_forget_between_a_day_and_itself_takes_that_day(learnt, slap):
 
 def test_with_storage_in_memory_it_learns_and_writes_no_frame(toy_values, workdir, clip):
     values = toy_values | {"privacy.storage": "memory"}
-    run_replay(Request([clip], frames=slice(0, 45)), workdir.root, values)
+    run_replay(ReplayRequest([clip], frames=slice(0, 45)), workdir.root, values)
     assert ServingState.read(workdir).version > 0
     assert files_with_frames(workdir) == set()
 
 
 def test_a_report_can_do_without_pictures(toy_values, workdir, clip):
     values = toy_values | {"privacy.report_pictures": False}
-    run_replay(Request([clip], frames=slice(0, 12)), workdir.root, values)
+    run_replay(ReplayRequest([clip], frames=slice(0, 12)), workdir.root, values)
     assert stored_frames(workdir)
     assert workdir.report not in files_with_frames(workdir)
 

@@ -13,26 +13,28 @@ from frames import sample
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slap_ros import SlapError, head_shoulder
-from slap_ros.boxes import Box, class_iou, positives
+from slap_ros import SlapError
 from slap_ros.cli import main
-from slap_ros.config import build_settings
-from slap_ros.config_input import read_config
-from slap_ros.detection.offline import stored_predictor
-from slap_ros.families import Teaching
-from slap_ros.frames import stored_frames
-from slap_ros.labeling.ballots import Ballot, tally
-from slap_ros.labeling.hog_voter import HogVoter
+from slap_ros.core import head_shoulder
+from slap_ros.core.boxes import Box, class_iou, positives
+from slap_ros.core.settings.parsing import read_config
+from slap_ros.detection.stored_versions import stored_predictor
 from slap_ros.labeling.linking import Linker
-from slap_ros.labeling.motion_voter import MotionVoter
-from slap_ros.labeling.patch_voter import PatchVoter
-from slap_ros.labeling.roster import load_committee
-from slap_ros.labeling.scene import Glimpse, Scene
-from slap_ros.labeling.shape_voter import ShapeVoter
-from slap_ros.labeling.track_voter import TrackVoter
-from slap_ros.models.store import ModelStore
-from slap_ros.replay.run import Request, run_replay
+from slap_ros.labeling.teachers.factory import load_committee
+from slap_ros.labeling.teachers.hog_voter import HogVoter
+from slap_ros.labeling.teachers.motion_voter import MotionVoter
+from slap_ros.labeling.teachers.patch_voter import PatchVoter
+from slap_ros.labeling.teachers.rcnn_voter import RcnnVoter
+from slap_ros.labeling.teachers.scene import GreyFrame, Scene
+from slap_ros.labeling.teachers.track_voter import TrackVoter
+from slap_ros.labeling.teachers.voting import Prediction, count_votes
+from slap_ros.models.adapters.family import TeacherConfig
+from slap_ros.models.registry import family_of
+from slap_ros.models.settings import build_settings
+from slap_ros.replay.run import ReplayRequest, run_replay
 from slap_ros.sources.opening import open_source
+from slap_ros.storage.frames import stored_frames
+from slap_ros.storage.versions import ModelStore
 
 ROOT = Path(__file__).parent.parent
 WALKERS = [Box("person", (253, 218, 283, 308)), Box("person", (500, 157, 530, 233))]
@@ -43,8 +45,8 @@ def at(x, score=1.0, name="person", **more):
     return Box(name, (x, 0, x + 20, 50), score, **more)
 
 
-def ballot(voter, *boxes, sees=lambda box: True, exact=True, **more):
-    return Ballot(voter, list(boxes), 0.75, sees, exact, **more)
+def prediction(voter, *boxes, can_see=lambda box: True, exact=True, **more):
+    return Prediction(voter, list(boxes), 0.75, can_see, exact, **more)
 
 
 @pytest.fixture(scope="module")
@@ -52,39 +54,41 @@ def street():
     """The first seconds of the sample clip, each frame with those around it."""
     source = open_source(ROOT / "sample" / "vtest.mp4", frames=slice(48))
     frames = [(frame.stamp, frame.decode()) for frame in source][::2]
-    trail = [Glimpse.of(*frame) for frame in frames]
-    return [Scene(image, time, trail) for time, image in frames]
+    history = [GreyFrame.of(*frame) for frame in frames]
+    return [Scene(image, time, history) for time, image in frames]
 
 
 def test_all_agree_is_a_positive_some_is_ignored_and_none_is_background():
-    both, one = tally([ballot("a", at(0), at(100)), ballot("b", at(2))], 0)
+    both, one = count_votes([prediction("a", at(0), at(100)), prediction("b", at(2))], 0)
     assert (both.ignore, both.xyxy[0], both.votes, both.backers) == (False, 1, 2, ("a", "b"))
     assert (one.ignore, one.score, one.doubters) == (True, 0.5, ("b",))
-    assert tally([ballot("a"), ballot("b", at(0, 0.2), exact=False)], 0) == []
+    assert count_votes([prediction("a"), prediction("b", at(0, 0.2), exact=False)], 0) == []
 
 
 def test_a_voter_abstains_on_what_it_cannot_see():
-    blind = ballot("b", sees=lambda box: box.name == "cone")
-    person, cone = tally([ballot("a", at(0), at(100, name="cone")), blind], 0)
+    blind = prediction("b", can_see=lambda box: box.name == "cone")
+    person, cone = count_votes([prediction("a", at(0), at(100, name="cone")), blind], 0)
     assert (person.ignore, person.doubters, cone.ignore) == (False, (), True)
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=6), st.integers(0, 6))
 def test_a_box_is_a_positive_exactly_when_the_quorum_is_sure(sure, quorum):
-    (label,) = tally([ballot(str(n), at(0, 0.9 if s else 0.5)) for n, s in enumerate(sure)], quorum)
+    (label,) = count_votes(
+        [prediction(str(n), at(0, 0.9 if s else 0.5)) for n, s in enumerate(sure)], quorum
+    )
     assert label.ignore == (sum(sure) < min(quorum or len(sure), len(sure)))
 
 
 def test_rough_voters_neither_move_a_detectors_box_nor_make_a_positive_alone():
-    rough = [ballot(name, at(5), at(200), exact=False) for name in ("hog", "motion")]
-    backed, alone = tally([ballot("model", at(0, 0.5)), *rough], 2)
+    rough = [prediction(name, at(5), at(200), exact=False) for name in ("hog", "motion")]
+    backed, alone = count_votes([prediction("model", at(0, 0.5)), *rough], 2)
     assert (backed.ignore, backed.xyxy[0], alone.ignore) == (False, 0, True)
 
 
 def test_hog_backs_real_people_and_doubts_grass(street):
     voted = HogVoter("person", 1066).vote(street[0], [*WALKERS, GRASS])
-    assert [box.score >= voted.sure_from for box in voted.boxes[:3]] == [True, True, False]
-    assert not voted.sees(Box("person", (300, 300, 306, 315)))
+    assert [box.score >= voted.sure_score for box in voted.boxes[:3]] == [True, True, False]
+    assert not voted.can_see(Box("person", (300, 300, 306, 315)))
     alone = HogVoter("person", 1066).vote(street[0], [])
     assert class_iou(WALKERS[:1], alone.boxes).max() > 0.5
 
@@ -93,8 +97,8 @@ def test_motion_backs_what_moves_and_abstains_when_the_camera_does(street):
     voter = MotionVoter("motion", "person")
     backed = voter.vote(street[0], [*WALKERS, GRASS]).boxes
     assert list(class_iou([*WALKERS, GRASS], backed).max(1) > 0.99) == [True, True, False]
-    panned = [Glimpse(g.time, np.roll(g.shades, 9 * i, 1)) for i, g in enumerate(street[0].trail)]
-    assert voter.vote(replace(street[0], trail=panned), WALKERS) is None
+    panned = [GreyFrame(g.time, np.roll(g.grey, 9 * i, 1)) for i, g in enumerate(street[0].history)]
+    assert voter.vote(replace(street[0], history=panned), WALKERS) is None
 
 
 def test_tracks_carry_a_detectors_box_with_the_person_but_not_their_own(street):
@@ -107,16 +111,16 @@ def test_tracks_carry_a_detectors_box_with_the_person_but_not_their_own(street):
 
 @pytest.mark.parametrize("fixed", [True, False])
 def test_the_patch_verifier_learns_the_stream_and_then_doubts_a_box_on_nothing(fixed):
-    voter, trail = PatchVoter("patches", "person", 0), []
+    voter, history = PatchVoter("patches", "person", 0), []
     for index in range(0, 120, 4):
         image, boxes = toy.scene(index)
-        trail.append(Glimpse.of(index, image))
-        scene = Scene(image, index, trail[-24:] if fixed else ())
+        history.append(GreyFrame.of(index, image))
+        scene = Scene(image, index, history[-24:] if fixed else ())
         first = voter.vote(scene, boxes)
         assert index or first is None
     empty = Box("person", (2, 40, 22, 60))
     voted = voter.vote(replace(scene, is_held_out=True), [*boxes, empty])
-    assert [box.score >= voted.sure_from for box in voted.boxes] == [True, True, False]
+    assert [box.score >= voted.sure_score for box in voted.boxes] == [True, True, False]
 
 
 def figure(x, y):
@@ -147,13 +151,13 @@ def test_an_r_cnn_that_has_learnt_a_toy_figure_votes_with_its_head(kind):
         schedule.step()
 
     image, person, _, _ = figure(30, 14)
-    voter = ShapeVoter(kind, model, {1: "person"}, Teaching(SIZE))
+    voter = RcnnVoter(kind, model, {1: "person"}, TeacherConfig(SIZE))
     voted = voter.vote(Scene(image), [])
-    body, head = tally([voted], 0, "person")[:2]
+    body, head = count_votes([voted], 0, "person")[:2]
     assert class_iou([body], [person])[0, 0] > 0.5
     assert head.xyxy == voted.heads[voted.boxes[0]].xyxy != head_shoulder.from_box(body).xyxy
     assert class_iou([head], [Box("head_shoulder", (30, 14, 42, 25))])[0, 0] > 0.4
-    assert voted.sees(person) == (kind == "mask")  # too small for a pose
+    assert voted.can_see(person) == (kind == "mask")  # too small for a pose
 
 
 def test_the_three_head_shoulder_rules_agree_on_an_upright_figure():
@@ -169,9 +173,9 @@ def test_the_three_head_shoulder_rules_agree_on_an_upright_figure():
 
 def test_a_head_comes_from_keypoints_before_a_mask():
     def seeing(origin, x):
-        return ballot(origin, at(0), heads={at(0): at(x, name="head_shoulder", origin=origin)})
+        return prediction(origin, at(0), heads={at(0): at(x, name="head_shoulder", origin=origin)})
 
-    _, head = tally([seeing("mask", 1), seeing("keypoints", 2)], 0, "person")
+    _, head = count_votes([seeing("mask", 1), seeing("keypoints", 2)], 0, "person")
     assert (head.name, head.xyxy[0], head.votes) == ("head_shoulder", 2, 2)
 
 
@@ -208,7 +212,7 @@ def test_the_preset_makes_a_tiny_head_shoulder_detector_and_reports_the_votes(
     small = {"input_size": 128, "augmentation.crop": 0.5, "training.views_per_frame": 16}
     voters = {"teachers": ["model", "motion", "tracks"], "labeling.quorum": 1}
     values = preset | toy_values | small | voters | {"gate.every_steps": 1000}
-    run_replay(Request([clip], frames=slice(0, 70)), workdir.root, values)
+    run_replay(ReplayRequest([clip], frames=slice(0, 70)), workdir.root, values)
 
     number = ModelStore(workdir.trainer).numbers()[-1]
     assert ModelStore(workdir.trainer).manifest(number).classes == {0: "head_shoulder"}
@@ -228,4 +232,6 @@ def test_the_preset_makes_a_tiny_head_shoulder_detector_and_reports_the_votes(
 
 
 def test_the_preset_is_valid():
-    assert build_settings(read_config(ROOT / "config" / "head_shoulder.yaml")).lean
+    assert family_of(
+        build_settings(read_config(ROOT / "config" / "head_shoulder.yaml")).student
+    ).from_scratch

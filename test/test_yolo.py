@@ -12,13 +12,13 @@ from families import LABELS, SIZE, Hub, Yolo, build
 
 from slap_ros import SlapError
 from slap_ros.augmentation.effects import to_batch
-from slap_ros.boxes import Box
-from slap_ros.config import build_settings
-from slap_ros.messages import Batch
-from slap_ros.models.conversion import check_same
-from slap_ros.models.making import load_frozen
+from slap_ros.core.boxes import Box
+from slap_ros.core.messages import Batch
+from slap_ros.models.export import load_frozen
 from slap_ros.models.protocol import Evidence, Target
 from slap_ros.models.registry import fingerprint
+from slap_ros.models.runtime.openvino_export import check_same
+from slap_ros.models.settings import build_settings
 from slap_ros.training import rehearsal
 from slap_ros.training.distillation import distilled_losses
 from slap_ros.training.student import Student

@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn import functional
 from torchvision.ops import generalized_box_iou_loss
 
-from slap_ros.boxes import Box, corners, excused
+from slap_ros.core.boxes import Box, corners, in_ignore_regions
 from slap_ros.models.protocol import Evidence, Target
 
 COLOURS = {"person": (220, 40, 40), "pallet": (40, 200, 60), "cone": (40, 60, 230)}
@@ -98,7 +98,7 @@ def _loss(boxes, centres, logits, target, taught):
     wanted = torch.zeros_like(logits)
     weight = torch.zeros_like(logits)
     weight[:, taught] = 1
-    weight[excused(boxes.detach().numpy(), target.ignore.numpy())] = 0
+    weight[in_ignore_regions(boxes.detach().numpy(), target.ignore.numpy())] = 0
     loss = 0
     for box, number in zip(target.boxes, target.classes, strict=True):
         nearest = (centres - (box[:2] + box[2:]) / 2).norm(dim=1).topk(4, largest=False).indices

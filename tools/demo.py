@@ -10,13 +10,13 @@ from pathlib import Path
 
 from PIL import Image
 
-from slap_ros import journal
-from slap_ros.detection.records import ServingState
+from slap_ros.core.decoding import read_image
 from slap_ros.detection.stored_settings import stored_settings
-from slap_ros.frames import read_labels, stored_frames
-from slap_ros.sources.decode import read_image
-from slap_ros.training.records import decision_log
-from slap_ros.workdir import Workdir
+from slap_ros.storage import journal
+from slap_ros.storage.detector_state import ServingState
+from slap_ros.storage.frames import read_labels, stored_frames
+from slap_ros.storage.trainer_state import decision_log
+from slap_ros.storage.workdir import Workdir
 
 ROOT = Path(__file__).parent.parent
 OUTPUT = ROOT / "demo"
@@ -51,8 +51,8 @@ def run_nodes(workdir: Workdir) -> None:
 
 
 def save_picture(workdir: Workdir) -> Path:
-    from slap_ros.detection.offline import stored_predictor
-    from slap_ros.replay.pictures import before_and_after
+    from slap_ros.detection.stored_versions import stored_predictor
+    from slap_ros.reporting.pictures import before_and_after
 
     (_, zero), (version, serving) = stored_predictor(workdir, 0), stored_predictor(workdir)
     held_out = read_labels(workdir.held_out_frames)

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import yaml
 
-from slap_ros.cli import build_parser
-from slap_ros.config import Settings, allowed_range, fields
-from slap_ros.families import FAMILIES, Family, Teaching
-from slap_ros.launching import ARGUMENTS
+from slap_ros.cli.parser import build_parser
+from slap_ros.core.launch_plan import ARGUMENTS
+from slap_ros.core.settings.schema import Settings, allowed_range, fields
+from slap_ros.models.adapters.family import Family, TeacherConfig
+from slap_ros.models.registry import FAMILIES
 
 ROOT = Path(__file__).parent.parent
 
+WITH_DEFAULTS = {name: one for name, one in FAMILIES.items() if one.as_student}
 BY_FAMILY = {key for one in FAMILIES.values() for key in one.as_model | one.as_student}
 TEACHING = {
     "teacher_size": "size",
@@ -72,18 +74,18 @@ def page() -> str:
     )
     keys = [key for key in defaults if key in BY_FAMILY]
     families = markdown(
-        ["Key", "Others", *(f"`{name}:`" for name in FAMILIES)],
+        ["Key", "Others", *(f"`{name}:`" for name in WITH_DEFAULTS)],
         *(
-            [f"`{key}`", f"`{defaults[key]}`", *(_cell(one, key) for one in FAMILIES.values())]
+            [f"`{key}`", f"`{defaults[key]}`", *(_cell(one, key) for one in WITH_DEFAULTS.values())]
             for key in keys
         ),
         *(
             [
                 f"`labeling.{key}`",
-                f"`{getattr(Teaching(), name)}`",
+                f"`{getattr(TeacherConfig(), name)}`",
                 *(
-                    f"`{getattr(one.as_teacher, name)}`" * (one.as_teacher != Teaching())
-                    for one in FAMILIES.values()
+                    f"`{getattr(one.as_teacher, name)}`" * (one.as_teacher != TeacherConfig())
+                    for one in WITH_DEFAULTS.values()
                 ),
             ]
             for key, name in TEACHING.items()

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 BLURS = ("motion_blur", "shake")
-CONDITIONS = (*BLURS, "lighting", "rain", "snow", "fog", "sensor_noise")
+EFFECTS = (*BLURS, "lighting", "rain", "snow", "fog", "sensor_noise")
 LONGEST_BLUR = 0.06  # of the image's longer side
 
 
@@ -36,10 +36,10 @@ def jitter_colours(images: Tensor, seed: int) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Plan:
+class EffectSpec:
     """The effect for one image."""
 
-    condition: str = "clean"
+    name: str = "clean"
     level: float = 0.0
     angle: float = 0.0  # of a blur
 
@@ -90,14 +90,14 @@ class Effects:
         self._device, self._side = device, 0
         self._generator = torch.Generator(device).manual_seed(seed)
 
-    def apply(self, images: Tensor, plans: Sequence[Plan], side: int = 0) -> Tensor:
+    def apply(self, images: Tensor, specs: Sequence[EffectSpec], side: int = 0) -> Tensor:
         """If the images are crops, `side` is the longer side of the whole picture."""
         self._side = side or max(images.shape[2:])
         images = images.clone()
-        level = images.new_tensor([plan.level for plan in plans]).view(-1, 1, 1, 1)
-        angle = images.new_tensor([plan.angle for plan in plans])
-        for name in CONDITIONS:
-            if chosen := [i for i, plan in enumerate(plans) if plan.condition == name]:
+        level = images.new_tensor([spec.level for spec in specs]).view(-1, 1, 1, 1)
+        angle = images.new_tensor([spec.angle for spec in specs])
+        for name in EFFECTS:
+            if chosen := [i for i, spec in enumerate(specs) if spec.name == name]:
                 extra = [angle[chosen]] if name in BLURS else []
                 hard = getattr(self, name)(images[chosen], level[chosen], *extra)
                 images[chosen] = hard.clamp(0, 1)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from slap_ros.augmentation.effects import to_batch
-from slap_ros.boxes import Box
-from slap_ros.images import fitted
+from slap_ros.core.boxes import Box
+from slap_ros.core.images import fitted
 
 GREY = 114
 MIN_VISIBLE = 0.5  # a box with less of itself left in view becomes an ignore region

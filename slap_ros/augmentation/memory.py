@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from slap_ros.answers import Answers
-from slap_ros.boxes import Box, positives
-from slap_ros.config import Augmentation
-from slap_ros.forgetting import Doomed
-from slap_ros.frames import FrameStore
-from slap_ros.images import shrink
-from slap_ros.messages import Labels
+from slap_ros.core.boxes import Box, positives
+from slap_ros.core.images import shrink
+from slap_ros.core.messages import Labels
+from slap_ros.core.settings.sections import AugmentationSettings
+from slap_ros.storage.annotations import AnswerStore
+from slap_ros.storage.frames import FrameStore
+from slap_ros.storage.retention import Predicate
 
 DECODED_BYTES = 100e6
 MOST_RARITY = 4  # times as often as others that a frame of a rare condition is drawn
@@ -21,17 +21,22 @@ class ReplayMemory:
     def __init__(
         self,
         folder: Path,
-        settings: Augmentation,
+        settings: AugmentationSettings,
         rng: np.random.Generator,
         in_memory: bool = False,
-        answers: Answers | None = None,
+        answers: AnswerStore | None = None,
     ) -> None:
         self._rng = rng
         self._decoded: dict[str, tuple[np.ndarray, float, float]] = {}
         self._uses: Counter[str] = Counter()
         self._losses: dict[str, float] = {}
         self.store = FrameStore(
-            folder, settings.max_frames, settings.max_megabytes, self._victim, in_memory, answers
+            folder,
+            settings.max_frames,
+            settings.max_megabytes,
+            self._choose_eviction,
+            in_memory,
+            answers,
         )
 
     @property
@@ -58,7 +63,7 @@ class ReplayMemory:
         self._uses.update(drawn)
         return drawn
 
-    def recall(self, key: str, longest: int) -> tuple[np.ndarray, list[Box]] | None:
+    def load(self, key: str, longest: int) -> tuple[np.ndarray, list[Box]] | None:
         """A frame and its boxes, no larger than `longest`. The latest used are kept decoded."""
         if key not in self.store.labels:
             return None
@@ -72,8 +77,8 @@ class ReplayMemory:
             del self._decoded[next(iter(self._decoded))]
         return kept[0], [box.moved(*kept[1:]) for box in self.store.labels[key].boxes]
 
-    def erase(self, doomed: Doomed) -> int:
-        count = self.store.erase(doomed)
+    def erase(self, predicate: Predicate) -> int:
+        count = self.store.erase(predicate)
         self._drop_stale()
         return count
 
@@ -86,7 +91,7 @@ class ReplayMemory:
             for key in notes.keys() - self.store.labels.keys():
                 del notes[key]
 
-    def _victim(self, labels: dict[str, Labels]) -> str:
+    def _choose_eviction(self, labels: dict[str, Labels]) -> str:
         """Of a few older frames, the one whose classes are commonest: old scenes thin out slowly,
         and the only frames of a rare class or condition stay."""
         names = {

@@ -2,22 +2,23 @@
 
 import numpy as np
 
-from slap_ros.answers import Answers
 from slap_ros.augmentation.effects import Effects, jitter_colours, to_images
 from slap_ros.augmentation.geometry import Placement, random_placement, random_zoom, warp
 from slap_ros.augmentation.memory import ReplayMemory
-from slap_ros.augmentation.picker import Drawn, Picker
-from slap_ros.augmentation.plan import draw_plan, effect_shares
-from slap_ros.augmentation.rounds import Rounds
-from slap_ros.boxes import positives
-from slap_ros.config import Settings
-from slap_ros.families import may_be_distilled
-from slap_ros.forgetting import Keeper
-from slap_ros.images import fitted
-from slap_ros.messages import Batch, Feedback, LabelledFrame
-from slap_ros.models.devices import pick_device
-from slap_ros.teacher_views import enhance
-from slap_ros.workdir import Workdir, read_json, write_json
+from slap_ros.augmentation.mining import MiningRounds
+from slap_ros.augmentation.policy import draw_effect, effect_shares
+from slap_ros.augmentation.sampler import BatchSampler, SampledFrame
+from slap_ros.core.boxes import positives
+from slap_ros.core.images import fitted
+from slap_ros.core.messages import Batch, Feedback, LabelledFrame
+from slap_ros.core.settings.schema import Settings
+from slap_ros.core.teacher_views import enhance
+from slap_ros.models.registry import family_of
+from slap_ros.models.runtime.devices import pick_device
+from slap_ros.storage.annotations import AnswerStore
+from slap_ros.storage.files import read_json, write_json
+from slap_ros.storage.retention import RetentionPolicy
+from slap_ros.storage.workdir import Workdir
 
 AHEAD = 2  # batches that may be on their way to the trainer
 TRIES = 3  # for a crop with an object in it
@@ -37,16 +38,18 @@ class AugmenterStage:
         self._rng = np.random.default_rng([settings.seed, self._batches])
         self._device = pick_device(settings)
         self._effects = Effects(int(self._rng.integers(2**31)), self._device)
-        self._answers, in_memory = Answers(workdir.answers), settings.privacy.in_memory
+        self._answers, in_memory = AnswerStore(workdir.answers), settings.privacy.in_memory
         self.memory = ReplayMemory(
             workdir.training_frames, settings.augmentation, self._rng, in_memory, self._answers
         )
-        self.rounds = Rounds(settings.training, self.memory.store.labels)
-        self.keeper = Keeper(workdir, workdir.augmenter, settings.privacy, self.memory.erase)
-        self._picker = Picker(settings, self.memory, self.rounds, self._rng)
+        self.mining = MiningRounds(settings.training, self.memory.store.labels)
+        self.retention = RetentionPolicy(
+            workdir, workdir.augmenter, settings.privacy, self.memory.erase
+        )
+        self._sampler = BatchSampler(settings, self.memory, self.mining, self._rng)
 
     def add(self, frame: LabelledFrame) -> None:
-        admitted = frame.labels.split == "train" and self.keeper.admit_frame(frame)
+        admitted = frame.labels.split == "train" and self.retention.admit_frame(frame)
         if admitted and self.memory.store.add(admitted):
             self._earn(1)
 
@@ -64,7 +67,7 @@ class AugmenterStage:
         for key, loss in zip(feedback.keys, feedback.losses, strict=False):
             self.memory.note_loss(key, loss)
         for key, finding in zip(feedback.keys, feedback.findings, strict=False):
-            self.rounds.note(key, finding)
+            self.mining.note(key, finding)
 
     def next_batch(self) -> Batch | None:
         """None while the trainer has enough, or the frames have been used enough."""
@@ -87,22 +90,22 @@ class AugmenterStage:
         self._save()
 
     def _audit_batch(self, size: int) -> Batch | None:
-        if not (frames := self._picker.for_audit(size)):
+        if not (frames := self._sampler.for_audit(size)):
             return None
         images, labels = zip(*frames.values(), strict=True)
         return Batch([*frames], np.stack(images), list(labels), self._views // size, audit=True)
 
     def _training_batch(self, size: int) -> Batch | None:
-        if not (drawn := self._picker.for_training(size, self._batches)):
+        if not (drawn := self._sampler.for_training(size, self._batches)):
             return None
         self._views -= size
         self._batches += 1
-        self.rounds.begin_if_due(self._batches)
+        self.mining.begin_if_due(self._batches)
         if self._batches % SAVE_EVERY == 0 or self._views < size:
             self._save()
         return self._augmented(drawn, self._views // size)
 
-    def _augmented(self, drawn: list[Drawn], remaining: int) -> Batch:
+    def _augmented(self, drawn: list[SampledFrame], remaining: int) -> Batch:
         # A whole view has the shape that the camera's frames are served at. A crop is square.
         height, width = drawn[0].image.shape[:2]
         side, crop = self._settings.input_size, self._settings.augmentation.crop
@@ -111,19 +114,19 @@ class AugmenterStage:
         placed = warp([one.image for one in drawn], placements, canvas, self._device)
         if self._settings.augmentation.enabled:
             placed = jitter_colours(placed, int(self._rng.integers(2**31)))
-        easy = placed if may_be_distilled(self._settings.student_spec) else None
+        easy = placed if family_of(self._settings.student_spec).may_be_distilled else None
         if easy is not None and any(one.view for one in drawn):
             enhanced = [enhance(one.image, one.view) for one in drawn]
             easy = warp(enhanced, placements, canvas, self._device)
 
-        plans, shares = [], effect_shares(self.memory.conditions)
+        specs, shares = [], effect_shares(self.memory.conditions)
         for one, placement in zip(drawn, placements, strict=True):
             x, y = one.velocity
             velocity = -x if placement.mirrored else x, y
-            plans.append(draw_plan(self._settings, velocity, self._rng, shares))
+            specs.append(draw_effect(self._settings, velocity, self._rng, shares))
         return Batch(
             [one.key for one in drawn],
-            to_images(self._effects.apply(placed, plans, side)),
+            to_images(self._effects.apply(placed, specs, side)),
             [placement.boxes for placement in placements],
             remaining,
             [one.origin for one in drawn if one.origin],
@@ -131,7 +134,7 @@ class AugmenterStage:
             views=[one.view for one in drawn],
         )
 
-    def _place(self, drawn: Drawn, canvas: tuple[int, int]) -> Placement:
+    def _place(self, drawn: SampledFrame, canvas: tuple[int, int]) -> Placement:
         zoom = random_zoom(self._settings.augmentation.zoom, self._rng)
         zoom, aim = zoom * self._settings.input_size / max(canvas), drawn.hard_negative
         for _ in range(TRIES):

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from slap_ros.conditions.cotraining import cotrain, meta_cotrain
-from slap_ros.conditions.ensemble import LENGTH, MEMBERS, Ensemble, Lesson
+from slap_ros.conditions.ensemble import LENGTH, MEMBERS, Dataset, Ensemble
 
 COMPONENTS = 48
 WARM_UP = 60  # steps, and one more for every four examples
@@ -27,11 +27,11 @@ class Classifier:
         self, examples: np.ndarray, labels: np.ndarray, pairs: np.ndarray, method: str, seed: int
     ) -> None:
         hidden = _hidden(labels)
-        plain = _Stage(examples, labels, hidden, [examples], seed)
-        self._stages, self._met = [plain], _met(plain.chances(pairs).mean(1))
+        plain = _FittedEnsemble(examples, labels, hidden, [examples], seed)
+        self._stages, self._met = [plain], _met(plain.probabilities(pairs).mean(1))
         if method in _METHODS and self._met.sum() > 1:
-            taught = _Stage(examples, labels, hidden, [examples, pairs], seed)
-            _METHODS[method](taught.ensemble, taught.lesson, taught.inputs(pairs))
+            taught = _FittedEnsemble(examples, labels, hidden, [examples, pairs], seed)
+            _METHODS[method](taught.ensemble, taught.dataset, taught.inputs(pairs))
             self._stages.append(taught)
 
         # A temperature for each view alone, and one for all together.
@@ -43,25 +43,27 @@ class Classifier:
             for views in (every, *((view,) for view in every))
         }
 
-    def chances(self, embeddings: np.ndarray, views: Sequence[int]) -> np.ndarray:
+    def probabilities(self, embeddings: np.ndarray, views: Sequence[int]) -> np.ndarray:
         """The product of those views' probabilities, (N, classes). The others play no part."""
         logs = self._logs(embeddings)
         return np.asarray(softmax(logs[list(views)].sum(0) / self._temperatures[tuple(views)], 1))
 
-    def _logs(self, embeddings: np.ndarray, say: Tensor | float = 1 / MEMBERS) -> np.ndarray:
+    def _logs(self, embeddings: np.ndarray, weights: Tensor | float = 1 / MEMBERS) -> np.ndarray:
         """Each view's log-probabilities, with each member given its `say`.
 
         A robot may meet one condition for weeks, and what pairs teach of it would swallow the
         conditions that it has not met. So they only decide among those that it has.
         """
-        first, *later = ((stage.chances(embeddings) * say).sum(1) + 1e-6 for stage in self._stages)
-        for chances in later:
-            met = chances[..., self._met]
+        first, *later = (
+            (stage.probabilities(embeddings) * weights).sum(1) + 1e-6 for stage in self._stages
+        )
+        for probabilities in later:
+            met = probabilities[..., self._met]
             first[..., self._met] = met * (first[..., self._met].amax(2) / met.amax(2))[..., None]
         return first.log().log_softmax(2).numpy()
 
 
-class _Stage:
+class _FittedEnsemble:
     """An ensemble that has learnt the examples, on the principal axes of some embeddings."""
 
     def __init__(
@@ -74,21 +76,21 @@ class _Stage:
     ) -> None:
         self._centre, self._axes = _principal_axes(sets)
         self.ensemble = Ensemble(len(examples), COMPONENTS, int(labels.max()) + 1, seed)
-        self.lesson = Lesson(self.inputs(examples), torch.tensor(labels), (~hidden).float())
-        self.ensemble.fit(self.lesson, WARM_UP + min(len(labels) // 4, 200))
+        self.dataset = Dataset(self.inputs(examples), torch.tensor(labels), (~hidden).float())
+        self.ensemble.fit(self.dataset, WARM_UP + min(len(labels) // 4, 200))
 
     def inputs(self, embeddings: np.ndarray) -> Tensor:
         return functional.normalize((_unit(embeddings) - self._centre) @ self._axes, dim=2) * LENGTH
 
-    def chances(self, embeddings: np.ndarray) -> Tensor:
-        return self.ensemble.chances(self.inputs(embeddings))
+    def probabilities(self, embeddings: np.ndarray) -> Tensor:
+        return self.ensemble.probabilities(self.inputs(embeddings))
 
 
-def _met(chances: Tensor) -> Tensor:
+def _met(probabilities: Tensor) -> Tensor:
     """The classes that enough pairs show, by the word of every view."""
-    beliefs, labels = chances.max(2)
-    agreed = (labels == labels[0]).all(0) & (beliefs > 0.5).all(0)
-    counts = labels[0, agreed].bincount(minlength=chances.shape[2])
+    confidences, labels = probabilities.max(2)
+    agreed = (labels == labels[0]).all(0) & (confidences > 0.5).all(0)
+    counts = labels[0, agreed].bincount(minlength=probabilities.shape[2])
     return counts >= max(LEAST_PAIRS, MET * int(counts.max()))
 
 
@@ -119,7 +121,7 @@ def _temperature(logs: np.ndarray, labels: np.ndarray, otherwise: float) -> floa
     doubt, classes = 1 / (len(labels) + 2), logs.shape[1]
     targets = np.where(np.eye(classes)[labels], 1 - doubt, doubt / (classes - 1))
 
-    def surprise(log_temperature: float) -> float:
+    def cross_entropy(log_temperature: float) -> float:
         return float(-(targets * log_softmax(logs / np.exp(log_temperature), 1)).sum())
 
-    return float(np.exp(minimize_scalar(surprise, bounds=(-2, 3)).x))
+    return float(np.exp(minimize_scalar(cross_entropy, bounds=(-2, 3)).x))

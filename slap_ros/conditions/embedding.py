@@ -7,9 +7,9 @@ import torch
 import transformers
 
 from slap_ros import SlapError
-from slap_ros.hub import model_folder
-from slap_ros.images import resize
-from slap_ros.models.tensors import Normalise
+from slap_ros.core.images import resize
+from slap_ros.models.adapters.tensors import Normalise
+from slap_ros.models.hub import model_folder
 
 SIDE = 224
 IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]

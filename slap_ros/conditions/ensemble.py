@@ -13,7 +13,7 @@ LENGTH = 4.0  # of an input
 NOISE = 0.18  # of an input's length, on each of its features
 
 
-class Lesson(NamedTuple):
+class Dataset(NamedTuple):
     inputs: Tensor  # views x N x features
     labels: Tensor  # these two spread to views x members x N
     weights: Tensor
@@ -48,9 +48,11 @@ class Ensemble:
 
     def losses(self, inputs: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
         """Each member's mean cross-entropy."""
-        surprise = -self.logits(inputs).mT.log_softmax(2)
+        cross_entropy = -self.logits(inputs).mT.log_softmax(2)
         chosen = labels.expand(*self.shape, -1).unsqueeze(2)
-        return (surprise.gather(2, chosen)[:, :, 0] * weights).sum(2) / (weights.sum(-1) + 1e-6)
+        return (cross_entropy.gather(2, chosen)[:, :, 0] * weights).sum(2) / (
+            weights.sum(-1) + 1e-6
+        )
 
     def gradients(self, losses: Tensor) -> list[Tensor]:
         return list(torch.autograd.grad(losses.sum(), self.weights))
@@ -60,14 +62,14 @@ class Ensemble:
             weight.grad = gradient
         self._optimizer.step()
 
-    def fit(self, lesson: Lesson, steps: int) -> None:
+    def fit(self, dataset: Dataset, steps: int) -> None:
         for _ in range(steps):
-            self.step(self.gradients(self.losses(*self.batch(lesson))))
+            self.step(self.gradients(self.losses(*self.batch(dataset))))
 
-    def batch(self, lesson: Lesson) -> Lesson:
-        rows = self.some(lesson.inputs.shape[1])
-        inputs = self.blurred(lesson.inputs[:, rows])
-        return Lesson(inputs, lesson.labels[..., rows], lesson.weights[..., rows])
+    def batch(self, dataset: Dataset) -> Dataset:
+        rows = self.some(dataset.inputs.shape[1])
+        inputs = self.blurred(dataset.inputs[:, rows])
+        return Dataset(inputs, dataset.labels[..., rows], dataset.weights[..., rows])
 
     def some(self, count: int) -> Tensor:
         return torch.randperm(count, generator=self.generator)[:BATCH]
@@ -77,6 +79,6 @@ class Ensemble:
         return inputs + NOISE * LENGTH * torch.randn(inputs.shape, generator=self.generator)
 
     @torch.no_grad()
-    def chances(self, inputs: Tensor) -> Tensor:
+    def probabilities(self, inputs: Tensor) -> Tensor:
         """Each member's, (views, members, N, classes)."""
         return self.logits(inputs).mT.softmax(2).mT

@@ -13,9 +13,9 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from slap_ros import SlapError
-from slap_ros.sources.decode import DecodeError, read_image
+from slap_ros.core.decoding import DecodeError, read_image
 from slap_ros.sources.listing import in_order, is_image
-from slap_ros.workdir import write_atomically
+from slap_ros.storage.files import write_atomically
 
 log = logging.getLogger(__name__)
 MOST = 5000  # images in all

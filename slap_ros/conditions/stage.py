@@ -7,23 +7,23 @@ from pathlib import Path
 
 import numpy as np
 
+from slap_ros.conditions.cameras import CameraFrame, CameraState
 from slap_ros.conditions.classifier import Classifier
 from slap_ros.conditions.embedding import Embedder
 from slap_ros.conditions.examples import embed_examples, list_examples
-from slap_ros.conditions.pairs import PairMemory
-from slap_ros.conditions.views import Shot, View
-from slap_ros.config import Settings
-from slap_ros.forgetting import Doomed, Keeper
-from slap_ros.messages import Times
-from slap_ros.models.devices import pick_device
-from slap_ros.workdir import Workdir
+from slap_ros.core.messages import Times
+from slap_ros.core.settings.schema import Settings
+from slap_ros.models.runtime.devices import pick_device
+from slap_ros.storage.embeddings import PairMemory
+from slap_ros.storage.retention import Predicate, RetentionPolicy
+from slap_ros.storage.workdir import Workdir
 
 STALE = 60.0  # seconds for which a picture that no longer changes will do, if there is no other
 RETRAIN = 20, 0.2  # new pairs between trainings: at least this many, and this share of all
 
 
 @dataclass(frozen=True)
-class Sight:
+class Observation:
     embeddings: np.ndarray  # views x features; zeros for a view that is not used
     used: tuple[int, ...]
     faults: list[str]  # of each view: "", "silent", "covered" or "frozen"
@@ -41,15 +41,19 @@ class ConditionStage:
         self._shape = views, self._examples.embeddings.shape[2]
         path, privacy = folder / f"pairs-{model}-{views}.npy", settings.privacy
         self.pairs = PairMemory(path, self._shape, own.max_pairs, privacy.in_memory)
-        self.keeper = Keeper(workdir, folder, privacy, self._erase)
-        self._views = [View() for _ in range(views)]
+        self.retention = RetentionPolicy(workdir, folder, privacy, self._erase)
+        self._views = [CameraState() for _ in range(views)]
         self.train()
 
-    def see(self, shots: Sequence[Shot | None], now: float) -> Sight:
-        present = {index: shot for index, shot in enumerate(shots) if shot}
-        for index, shot in present.items():
-            self._views[index].take(shot, now)
-        faults = [v.fault if s else "silent" for v, s in zip(self._views, shots, strict=True)]
+    def see(self, camera_frames: Sequence[CameraFrame | None], now: float) -> Observation:
+        present = {
+            index: camera_frame for index, camera_frame in enumerate(camera_frames) if camera_frame
+        }
+        for index, camera_frame in present.items():
+            self._views[index].take(camera_frame, now)
+        faults = [
+            v.fault if s else "silent" for v, s in zip(self._views, camera_frames, strict=True)
+        ]
         used = [index for index in present if not faults[index]] or [
             index
             for index in present
@@ -62,19 +66,25 @@ class ConditionStage:
                 view.embedding = self._embed(present[index].image)
             embeddings[index] = view.embedding
         is_whole = not any(faults) and all(view.is_new for view in self._views)
-        return Sight(embeddings, tuple(used), faults, is_whole)
+        return Observation(embeddings, tuple(used), faults, is_whole)
 
-    def read(self, sight: Sight) -> dict[str, float]:
+    def read(self, observation: Observation) -> dict[str, float]:
         """Likeliest first. Empty if no view can be used."""
-        if not sight.used:
+        if not observation.used:
             return {}
-        chances = self._chances(sight)
-        return {self._examples.names[i]: float(chances[i]) for i in np.argsort(-chances)}
+        probabilities = self._probabilities(observation)
+        return {
+            self._examples.names[i]: float(probabilities[i]) for i in np.argsort(-probabilities)
+        }
 
-    def remember(self, sight: Sight, times: Times) -> None:
-        if sight.is_whole and self._settings.learn and (admitted := self.keeper.admit(times)):
-            label = int(self._chances(sight).argmax())
-            self._untaught += self.pairs.add(sight.embeddings, label, admitted)
+    def remember(self, observation: Observation, times: Times) -> None:
+        if (
+            observation.is_whole
+            and self._settings.learn
+            and (admitted := self.retention.admit(times))
+        ):
+            label = int(self._probabilities(observation).argmax())
+            self._untaught += self.pairs.add(observation.embeddings, label, admitted)
 
     @property
     def is_due(self) -> bool:
@@ -92,10 +102,12 @@ class ConditionStage:
     def close(self) -> None:
         self._claim.release()
 
-    def _chances(self, sight: Sight) -> np.ndarray:
-        return np.asarray(self._classifier.chances(sight.embeddings[:, None], sight.used)[0])
+    def _probabilities(self, observation: Observation) -> np.ndarray:
+        return np.asarray(
+            self._classifier.probabilities(observation.embeddings[:, None], observation.used)[0]
+        )
 
-    def _erase(self, doomed: Doomed) -> int:
-        count = self.pairs.erase(doomed)
+    def _erase(self, predicate: Predicate) -> int:
+        count = self.pairs.erase(predicate)
         self._untaught += count
         return count

@@ -7,14 +7,14 @@ import cv2
 import numpy as np
 
 from slap_ros import SlapError
-from slap_ros.boxes import Box, corners, grown
+from slap_ros.core.boxes import Box, corners, expanded
 
 ENOUGH = 0.05  # share of a region's pixels that must have a depth
 SAMPLES = 64  # along each side of a box, at most
 
 
 @dataclass(frozen=True)
-class Lens:
+class CameraModel:
     size: tuple[int, int]  # of the colour image
     matrix: np.ndarray  # 3 x 3
     distortion: np.ndarray
@@ -38,17 +38,19 @@ class Lens:
 
 
 @dataclass(frozen=True)
-class Solid:
+class Box3D:
     """In metres, in the optical frame: X right, Y down, Z ahead."""
 
     centre: tuple[float, float, float]
     size: tuple[float, float, float]
 
 
-def locate(box: Box, depth: np.ndarray, lens: Lens) -> Solid | None:
+def locate(box: Box, depth: np.ndarray, camera: CameraModel) -> Box3D | None:
     """What the camera sees of the object. None where the depth image has a hole."""
     whole = corners([box])
-    everywhere, middle = (_depths(xyxy[0], depth, lens) for xyxy in (whole, grown(whole, -0.25)))
+    everywhere, middle = (
+        _depths(xyxy[0], depth, camera) for xyxy in (whole, expanded(whole, -0.25))
+    )
     if not len(sure := middle if len(middle) else everywhere):
         return None
     # Below the median: a thin object may fill under half of even the middle of its box.
@@ -56,7 +58,9 @@ def locate(box: Box, depth: np.ndarray, lens: Lens) -> Solid | None:
 
     x0, y0, x1, y1 = box.xyxy
     x, y = (x0 + x1) / 2, (y0 + y1) / 2
-    left, right, top, bottom = lens.rays(np.array([[x0, y], [x1, y], [x, y0], [x, y1]])) * distance
+    left, right, top, bottom = (
+        camera.rays(np.array([[x0, y], [x1, y], [x, y0], [x, y1]])) * distance
+    )
     width, height = float(right[0] - left[0]), float(bottom[1] - top[1])
 
     # What lies further off than the object is wide is background, or something in front of it.
@@ -64,7 +68,7 @@ def locate(box: Box, depth: np.ndarray, lens: Lens) -> Solid | None:
     own = np.append(everywhere[np.abs(everywhere - distance) <= reach], distance)
     near, far = _ranked(own, 0.05, 0.95)
     centre = float(left[0] + right[0]) / 2, float(top[1] + bottom[1]) / 2, (near + far) / 2
-    return Solid(centre, (width, height, max(far - near, 0.01)))
+    return Box3D(centre, (width, height, max(far - near, 0.01)))
 
 
 def _ranked(values: np.ndarray, *shares: float) -> list[float]:
@@ -73,9 +77,9 @@ def _ranked(values: np.ndarray, *shares: float) -> list[float]:
     return list(np.partition(values, ranks)[ranks].tolist())
 
 
-def _depths(xyxy: np.ndarray, depth: np.ndarray, lens: Lens) -> np.ndarray:
+def _depths(xyxy: np.ndarray, depth: np.ndarray, camera: CameraModel) -> np.ndarray:
     """The valid depths in a region of the colour image, or none if there are too few."""
-    scales = depth.shape[1] / lens.size[0], depth.shape[0] / lens.size[1]
+    scales = depth.shape[1] / camera.size[0], depth.shape[0] / camera.size[1]
     x0, y0, x1, y1 = (max(at * s, 0) for at, s in zip(xyxy.tolist(), scales * 2, strict=True))
     region = depth[int(y0) : math.ceil(y1), int(x0) : math.ceil(x1)]
     region = region[:: 1 + len(region) // SAMPLES, :: 1 + region.shape[1] // SAMPLES]

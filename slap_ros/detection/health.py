@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from slap_ros.budgets import free_megabytes
-from slap_ros.config import Budget
+from slap_ros.core.settings.sections import BudgetSettings
 from slap_ros.detection.serving import ModelServer
+from slap_ros.storage.budgets import free_megabytes
 
 WINDOW = 5.0  # seconds that rates and latencies are taken over
 SILENCE = 2.0  # seconds without a frame, or three of a slower camera's periods
@@ -120,7 +120,7 @@ def model_status(server: ModelServer | None) -> Status:
     return Status("OK", f"Version {manifest.version} serves.", values)
 
 
-def disk_status(folder: Path, budget: Budget) -> Status:
+def disk_status(folder: Path, budget: BudgetSettings) -> Status:
     free = free_megabytes(folder) if folder.exists() else 0
     values: dict[str, object] = {"work folder": str(folder), "free (MB)": round(free)}
     if free < budget.free_megabytes:

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from slap_ros import clocks, journal
-from slap_ros.detection.records import heartbeat, serving_log
-from slap_ros.moments import utc
-from slap_ros.workdir import Workdir
+from slap_ros.core import clocks
+from slap_ros.core.timestamps import utc
+from slap_ros.storage import journal
+from slap_ros.storage.detector_state import heartbeat, serving_log
+from slap_ros.storage.workdir import Workdir
 
 log = logging.getLogger(__name__)
 HEARTBEAT = 10  # seconds

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from slap_ros import SlapError
-from slap_ros.boxes import Box
-from slap_ros.config import Settings
+from slap_ros.core.boxes import Box
+from slap_ros.core.settings.schema import Settings
 
 _TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 

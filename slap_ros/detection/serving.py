@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from slap_ros import SlapError
-from slap_ros.config import Settings, build_settings
+from slap_ros.core.settings.schema import Settings
 from slap_ros.detection.history import History, if_the_disk_allows
-from slap_ros.detection.records import PinRequest, ServingState, pin_request
-from slap_ros.inbox import Inbox
+from slap_ros.models.loading import fetch_zero, load_predictor, version_zero, wanted_of
 from slap_ros.models.predictor import Predictor
-from slap_ros.models.store import Manifest, ModelStore, ReadChunk, Version, VersionError
-from slap_ros.models.versions import fetch_zero, load_predictor, version_zero, wanted_of
-from slap_ros.workdir import Workdir
+from slap_ros.models.settings import build_settings, non_default_values
+from slap_ros.storage.detector_state import PinRequest, ServingState, pin_request
+from slap_ros.storage.inbox import Inbox
+from slap_ros.storage.versions import Manifest, ModelStore, ReadChunk, Version, VersionError
+from slap_ros.storage.workdir import Workdir
 
 log = logging.getLogger(__name__)
 RECENT = 2  # versions that are spared for having served last, besides the serving one
@@ -87,7 +88,9 @@ class ModelServer:
             self.settings = settings
             predictor = replace(self.current.predictor, wanted=wanted)
             self.current = Serving(self.current.manifest, predictor)
-            self.history.note("change", changed=sorted(values), settings=settings.changes())
+            self.history.note(
+                "change", changed=sorted(values), settings=non_default_values(settings)
+            )
 
     def allow_learning(self, allowed: bool) -> None:
         """Raises OSError if that cannot be made to last, though it holds for this run."""
@@ -172,7 +175,7 @@ class ModelServer:
                 version=manifest.version,
                 cause=cause,
                 sha256={name: record.sha256 for name, record in manifest.files.items()},
-                settings=self.settings.changes(),
+                settings=non_default_values(self.settings),
                 pinned=self.state.pinned,
                 record=manifest.record,
             )

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slap_ros.boxes import Box
-from slap_ros.clocks import Instant
-from slap_ros.detection.clock import StreamClock
+from slap_ros.core.boxes import Box
+from slap_ros.core.clocks import Instant
+from slap_ros.core.images import is_blank, shrink, to_jpeg
+from slap_ros.core.messages import Sample, SampleId
 from slap_ros.detection.mounting import Mounting
 from slap_ros.detection.serving import ModelServer
+from slap_ros.detection.stream_clock import StreamClock
 from slap_ros.detection.tracker import Tracker
-from slap_ros.images import is_blank, shrink, to_jpeg
-from slap_ros.messages import Sample, SampleId
 
 DOUBTFUL = 0.3  # weaker boxes than the threshold keep tracks alive, and show where it struggles
 SAMPLE_SIZE = 1920  # longer side, at most

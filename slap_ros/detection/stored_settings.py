@@ -8,11 +8,13 @@ from typing import Any
 import filelock
 
 from slap_ros import SlapError
-from slap_ros.config import Settings, build_settings
-from slap_ros.config_input import read_config
-from slap_ros.detection.records import zero_manifest
-from slap_ros.launching import PLACE_PARAMETERS, ROLE_SETTINGS
-from slap_ros.workdir import Workdir, read_json, write_json
+from slap_ros.core.launch_plan import PLACE_PARAMETERS, ROLE_SETTINGS
+from slap_ros.core.settings.parsing import read_config
+from slap_ros.core.settings.schema import Settings
+from slap_ros.models.settings import build_settings, checked_values, non_default_values
+from slap_ros.storage.detector_state import zero_manifest
+from slap_ros.storage.files import read_json, write_json
+from slap_ros.storage.workdir import Workdir
 
 _FOR_ONE_LAUNCH = ("learn", "conditions.examples")  # they decide which nodes are started
 _SERVING = ("detector", "trainer")  # each of which checks the model, its size and the classes
@@ -57,9 +59,11 @@ def launch_settings(parameters: Mapping[str, Any]) -> LaunchSettings:
         raise SlapError(f"Parameter 'role' must be {' or '.join(ROLE_SETTINGS)}.")
     given = (read_config(Path(str(place["config"]))) if place["config"] else {}) | given
     stored = _lasting(stored_values(Workdir(Path(str(place["workdir"])))))
-    given_now = build_settings(stored | given).of(given)
+    given_now = checked_values(build_settings(stored | given), given)
     settings = build_settings(stored | given | ROLE_SETTINGS[place["role"]])
-    kept = {key: stored[key] for key in settings.changes() if key in stored.keys() - given_now}
+    kept = {
+        key: stored[key] for key in non_default_values(settings) if key in stored.keys() - given_now
+    }
     return LaunchSettings(settings, place, _lasting(given_now), kept)
 
 
@@ -83,4 +87,6 @@ def _read(workdir: Workdir) -> dict[str, Any]:
     if not isinstance(stored, dict):
         raise SlapError(f"{_path(workdir)} is damaged. Delete it, and give your settings again.")
     # Formats 1 to 3 held every setting, so those that are not the defaults count as given.
-    return dict(stored["given"]) if "given" in stored else build_settings(stored).changes()
+    return (
+        dict(stored["given"]) if "given" in stored else non_default_values(build_settings(stored))
+    )

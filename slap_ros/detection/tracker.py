@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from slap_ros.boxes import Box, corners, grown, iou, pair_up
+from slap_ros.core.boxes import Box, corners, expanded, iou, pair_up
 
 MAX_MISSES = 5  # processed frames for which an unseen object keeps its id
 GROW = 0.5  # a detector that drops frames sees objects jump by their width
@@ -32,14 +32,16 @@ class Tracker:
         """For a picture that does not follow on from the last. Ids are never used twice."""
         self._tracks = self._tracks[:0]
 
-    def update(self, boxes: list[Box], sure_from: float = 0) -> list[Box]:
+    def update(self, boxes: list[Box], sure_score: float = 0) -> list[Box]:
         """The boxes that are on a track, with its id."""
         old = self._tracks
         new: Any = np.zeros(len(boxes), _TRACK)
         new["name"], new["xyxy"] = [box.name for box in boxes], corners(boxes)
-        sure = np.array([box.score >= sure_from for box in boxes], bool)
+        sure = np.array([box.score >= sure_score for box in boxes], bool)
         frames = old["misses"][:, None] + 1
-        overlap = iou(grown(new["xyxy"], GROW), grown(old["xyxy"] + old["step"] * frames, GROW))
+        overlap = iou(
+            expanded(new["xyxy"], GROW), expanded(old["xyxy"] + old["step"] * frames, GROW)
+        )
         overlap *= (new["name"][:, None] == old["name"]) & (
             overlap >= np.where(sure, 0.2, 0.5)[:, None]
         )

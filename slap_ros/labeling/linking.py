@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slap_ros.boxes import IN_PLACE, Box, class_iou, pair_up
-from slap_ros.messages import Sample
+from slap_ros.core.boxes import STATIONARY_IOU, Box, class_iou, pair_up
+from slap_ros.core.messages import Sample
 
 REMEMBERED = 5  # labelled frames for which a track that is not seen lasts
 SETTLED = 2  # times in place, after which a track is not given to something that passes by
@@ -37,7 +37,7 @@ class Linker:
             [_follows(track, box, number, sample.time) for track in self._tracks]
             for box, number in zip(labels, live, strict=True)
         ]
-        stays = overlap >= IN_PLACE
+        stays = overlap >= STATIONARY_IOU
         pairs = pair_up(overlap * stays + np.reshape(followed, overlap.shape) / 2, least=0.5)
 
         tracks = []

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from slap_ros.messages import Velocity
+from slap_ros.core.messages import Velocity
 
 FLOW_SIZE = 128  # longer side of the images that flow is measured on
 

@@ -5,25 +5,27 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from slap_ros.boxes import Box, class_iou, pair_up, positives
-from slap_ros.config import Settings
-from slap_ros.labeling.splits import Look, Place
-from slap_ros.messages import Sample, Velocity
+from slap_ros.core.boxes import Box, class_iou, pair_up, positives
+from slap_ros.core.messages import Sample, Velocity
+from slap_ros.core.settings.schema import Settings
+from slap_ros.labeling.splits import Signature, SplitAssignment
 
 NEW_VIEW = 0.25  # share of the cells whose change ends a stretch early
 MOST_PATIENCE = 4  # times the stretch length, while the live detector needs no teaching
 
 
 @dataclass(frozen=True)
-class Candidate:
+class FrameCandidate:
     sample: Sample
-    look: Look
-    place: Place
+    signature: Signature
+    assignment: SplitAssignment
     velocity: Velocity
-    merit: float
+    quality: float
 
 
-def merit(grey: np.ndarray, detections: list[Box], previous: list[Box], threshold: float) -> float:
+def quality_score(
+    grey: np.ndarray, detections: list[Box], previous: list[Box], threshold: float
+) -> float:
     """High for a sharp, well-lit frame on which the live detector wavers."""
     # Smoothed first, or the grain of a dark frame would pass for sharpness.
     sharpness = cv2.Laplacian(cv2.GaussianBlur(grey, (3, 3), 0), cv2.CV_32F).std()
@@ -40,42 +42,47 @@ class Selector:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._first: Candidate | None = None
-        self._best: Candidate | None = None
+        self._first: FrameCandidate | None = None
+        self._best: FrameCandidate | None = None
         self._patience = 1
 
-    def offer(self, candidate: Candidate) -> Candidate | None:
+    def offer(self, candidate: FrameCandidate) -> FrameCandidate | None:
         """Returns the pick of the stretch that this candidate ends, if it ends one."""
         pick = self.flush() if self._ends_stretch(candidate) else None
         if self._best is None:
             self._first = self._best = candidate
-        elif self._is_choosy(candidate) and candidate.merit > self._best.merit:
+        elif self._is_choosy(candidate) and candidate.quality > self._best.quality:
             self._best = candidate
         return pick
 
-    def flush(self) -> Candidate | None:
+    def flush(self) -> FrameCandidate | None:
         pick, self._first, self._best = self._best, None, None
         return pick
 
-    def note(self, pick: Candidate, labels: list[Box]) -> None:
+    def note(self, pick: FrameCandidate, labels: list[Box]) -> None:
         """Spend the teachers where the live detector disagrees with them, and spare them else."""
         found = [box for box in pick.sample.detections if box.score >= self._settings.threshold]
         wanted = positives(labels)
         agreed = len(pair_up(class_iou(found, wanted), 0.75)) == max(len(found), len(wanted))
         self._patience = min(self._patience * 2, MOST_PATIENCE) if agreed else 1
 
-    def _is_choosy(self, candidate: Candidate) -> bool:
+    def _is_choosy(self, candidate: FrameCandidate) -> bool:
         # Held-out frames are taken as they come, to stand for all that the robot sees.
-        return self._settings.labeling.select and candidate.place.split == "train"
+        return self._settings.labeling.select and candidate.assignment.split == "train"
 
-    def _ends_stretch(self, candidate: Candidate) -> bool:
+    def _ends_stretch(self, candidate: FrameCandidate) -> bool:
         if (first := self._first) is None:
             return False
-        if (first.place.split, first.place.block) != (candidate.place.split, candidate.place.block):
+        if (first.assignment.split, first.assignment.block) != (
+            candidate.assignment.split,
+            candidate.assignment.block,
+        ):
             return True
         length = self._settings.labeling.stretch_seconds
         length *= self._patience if self._is_choosy(candidate) else 1
-        moved = candidate.look.changes(first.look.cells[None])[0] / first.look.cells.size
+        moved = (
+            candidate.signature.changes(first.signature.cells[None])[0] / first.signature.cells.size
+        )
         return (
             moved > NEW_VIEW or not 0 <= candidate.sample.time - first.sample.time < length * 0.99
         )

@@ -7,23 +7,25 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from slap_ros.boxes import Box, positives
-from slap_ros.config import Settings
-from slap_ros.forgetting import Doomed, Keeper
-from slap_ros.images import fit, is_blank
+from slap_ros.core.boxes import Box, positives
+from slap_ros.core.decoding import decode_bytes
+from slap_ros.core.images import fit, is_blank
+from slap_ros.core.messages import LabelledFrame, Labels, Sample, Velocity
+from slap_ros.core.settings.schema import Settings
 from slap_ros.labeling import motion
-from slap_ros.labeling.domain import Domain
 from slap_ros.labeling.linking import Linker
-from slap_ros.labeling.roster import load_committee
-from slap_ros.labeling.scene import TRAIL, Glimpse, Scene
-from slap_ros.labeling.selection import Candidate, Selector, merit
-from slap_ros.labeling.splits import Look, Place, Splitter, ViewMemory
+from slap_ros.labeling.selection import FrameCandidate, Selector, quality_score
+from slap_ros.labeling.splits import Signature, SplitAssignment, Splitter
 from slap_ros.labeling.stillness import Stillness
-from slap_ros.labeling.tracks import follow_back, mend
-from slap_ros.messages import LabelledFrame, Labels, Sample, Velocity
-from slap_ros.models.store import Version
-from slap_ros.sources.decode import decode_bytes
-from slap_ros.workdir import Workdir
+from slap_ros.labeling.teachers.domain import Domain
+from slap_ros.labeling.teachers.factory import load_committee
+from slap_ros.labeling.teachers.scene import HISTORY_LENGTH, GreyFrame, Scene
+from slap_ros.labeling.temporal_smoothing import propagate_back, smooth_labels
+from slap_ros.models.settings import teacher_config
+from slap_ros.storage.retention import Predicate, RetentionPolicy
+from slap_ros.storage.thumbnails import ThumbnailStore
+from slap_ros.storage.versions import Version
+from slap_ros.storage.workdir import Workdir
 
 log = logging.getLogger(__name__)
 MAX_STREAMS = 32
@@ -39,7 +41,7 @@ class _Stream:
     last: tuple[Sample, np.ndarray] | None = None  # with its image for optical flow
     last_held_out: int = -1
     linker: Linker = field(default_factory=Linker)
-    trail: deque[Glimpse] = field(default_factory=lambda: deque(maxlen=TRAIL))
+    history: deque[GreyFrame] = field(default_factory=lambda: deque(maxlen=HISTORY_LENGTH))
     last_vote: tuple[float, list[Box]] | None = None
     labelled: deque[tuple[float, LabelledFrame]] = field(
         default_factory=lambda: deque(maxlen=FOLLOWED_FRAMES)
@@ -52,12 +54,14 @@ class LabelerStage:
     def __init__(self, settings: Settings, workdir: Workdir, zero: Version | None = None) -> None:
         self._settings = settings
         self._claim = workdir.claim(workdir.pseudo_labeler)
-        self._views = ViewMemory(workdir.pseudo_labeler, settings.privacy.in_memory)
+        self._views = ThumbnailStore(workdir.pseudo_labeler, settings.privacy.in_memory)
         self._splitter = Splitter(self._views, settings.labeling.block_seconds)
-        self.keeper = Keeper(workdir, workdir.pseudo_labeler, settings.privacy, self._erase)
+        self.retention = RetentionPolicy(
+            workdir, workdir.pseudo_labeler, settings.privacy, self._erase
+        )
         self.committee = load_committee(settings, workdir.pseudo_labeler / "teachers", zero)
         self._streams: dict[tuple[str, str, str], _Stream] = {}
-        self._followed_from = (1 + settings.labeling.teaching(settings.model).positive_score) / 2
+        self._followed_from = (1 + teacher_config(settings, settings.model).positive_score) / 2
         self._blind_run = 0
         self.counts: Counter[str] = Counter()
 
@@ -65,7 +69,7 @@ class LabelerStage:
         self, sample: Sample, turning: tuple[float, float] | None = None
     ) -> list[LabelledFrame]:
         """The frames labelled, or revised, on the strength of this sample. Often none."""
-        if not (times := self.keeper.admit(sample.times)):
+        if not (times := self.retention.admit(sample.times)):
             return []
         self._views.note(times)
         self.counts["samples"] += 1
@@ -74,22 +78,24 @@ class LabelerStage:
             self._note_blind("blank")
             return []
         stream = self._stream(sample)
-        shades = self._glimpse(stream, sample, image).shades
-        if stream.stillness.is_parked(shades, sample.detections):
+        grey = self._grey_frame(stream, sample, image).grey
+        if stream.stillness.is_parked(grey, sample.detections):
             self.counts["seen_before"] += 1
             return self._label(stream, stream.selector.flush())
-        look = Look.of(shades)
-        place = self._splitter.place(sample, look, self._interval(stream, sample))
+        signature = Signature.of(grey)
+        assignment = self._splitter.assign(sample, signature, self._interval(stream, sample))
         previous = stream.last[0].detections if stream.last else sample.detections
-        velocity = self._velocity(stream, sample, shades, turning)
-        if place.split is None:
+        velocity = self._velocity(stream, sample, grey, turning)
+        if assignment.split is None:
             self.counts["in_gap"] += 1
             return self._label(stream, stream.selector.flush())
-        if self._is_known(stream, place, look):
+        if self._is_known(stream, assignment, signature):
             self.counts["seen_before"] += 1
             return []
-        worth = merit(shades, sample.detections, previous, self._settings.threshold)
-        pick = stream.selector.offer(Candidate(sample, look, place, velocity, worth))
+        quality = quality_score(grey, sample.detections, previous, self._settings.threshold)
+        pick = stream.selector.offer(
+            FrameCandidate(sample, signature, assignment, velocity, quality)
+        )
         return self._label(stream, pick)
 
     def flush(self) -> list[LabelledFrame]:
@@ -99,8 +105,8 @@ class LabelerStage:
     def close(self) -> None:
         self._claim.release()
 
-    def _erase(self, doomed: Doomed) -> int:
-        if count := self._views.erase(doomed):
+    def _erase(self, predicate: Predicate) -> int:
+        if count := self._views.erase(predicate):
             self._streams.clear()  # with the samples that wait in them
             self.committee.forget()
         return count
@@ -114,13 +120,13 @@ class LabelerStage:
             del self._streams[next(iter(self._streams))]
         return stream
 
-    def _glimpse(self, stream: _Stream, sample: Sample, image: np.ndarray) -> Glimpse:
-        glimpse = Glimpse.of(sample.time, image)
-        if stream.trail and sample.time < stream.trail[-1].time:
-            stream.trail.clear()
-        if self.committee.looks_back:
-            stream.trail.append(glimpse)
-        return glimpse
+    def _grey_frame(self, stream: _Stream, sample: Sample, image: np.ndarray) -> GreyFrame:
+        grey_frame = GreyFrame.of(sample.time, image)
+        if stream.history and sample.time < stream.history[-1].time:
+            stream.history.clear()
+        if self.committee.needs_history:
+            stream.history.append(grey_frame)
+        return grey_frame
 
     def _interval(self, stream: _Stream, sample: Sample) -> float:
         """The time between the samples that are offered, whether or not we keep up with them."""
@@ -134,30 +140,34 @@ class LabelerStage:
         self,
         stream: _Stream,
         sample: Sample,
-        shades: np.ndarray,
+        grey: np.ndarray,
         turning: tuple[float, float] | None,
     ) -> Velocity:
-        small = fit(shades, motion.FLOW_SIZE)
+        small = fit(grey, motion.FLOW_SIZE)
         last, stream.last = stream.last, (sample, small)
         if turning:
             return motion.from_turning(*turning, self._settings.motion.field_of_view)
         return motion.from_flow(last[1], small, sample.time - last[0].time) if last else (0.0, 0.0)
 
-    def _is_known(self, stream: _Stream, place: Place, look: Look) -> bool:
+    def _is_known(self, stream: _Stream, assignment: SplitAssignment, signature: Signature) -> bool:
         # A held-out view that comes round again is labelled again: the gate needs what is recent.
-        came_round = place.split == "held_out" and place.view != stream.last_held_out
-        return not came_round and self._splitter.is_labelled(place, look)
+        came_round = assignment.split == "held_out" and assignment.view != stream.last_held_out
+        return not came_round and self._splitter.is_labelled(assignment, signature)
 
-    def _label(self, stream: _Stream, pick: Candidate | None) -> list[LabelledFrame]:
-        if not pick or not pick.place.split or self._is_known(stream, pick.place, pick.look):
+    def _label(self, stream: _Stream, pick: FrameCandidate | None) -> list[LabelledFrame]:
+        if (
+            not pick
+            or not pick.assignment.split
+            or self._is_known(stream, pick.assignment, pick.signature)
+        ):
             return []
-        sample, split = pick.sample, pick.place.split
-        self._splitter.mark_labelled(pick.place, pick.look)
+        sample, split = pick.sample, pick.assignment.split
+        self._splitter.mark_labelled(pick.assignment, pick.signature)
         if split == "held_out":
-            stream.last_held_out = pick.place.view
-        image, trail = decode_bytes(sample.jpeg), tuple(stream.trail)
+            stream.last_held_out = pick.assignment.view
+        image, history = decode_bytes(sample.jpeg), tuple(stream.history)
         scene = Scene(
-            image, sample.time, trail, stream.last_vote, split == "held_out", stream.domain
+            image, sample.time, history, stream.last_vote, split == "held_out", stream.domain
         )
         boxes = self.committee.label(scene)
         stream.last_vote = sample.time, boxes
@@ -169,7 +179,7 @@ class LabelerStage:
         self._blind_run = 0
         self.counts[split] += 1
         self.counts["empty"] += not positives(boxes)
-        linked, block = stream.linker.link(boxes, sample), pick.place.block
+        linked, block = stream.linker.link(boxes, sample), pick.assignment.block
         labels = Labels(
             sample.id,
             split,
@@ -195,9 +205,9 @@ class LabelerStage:
         labels = [frame.labels.boxes for frame in frames]
         if len(times) >= 3 and times[-3] < times[-2] < end:
             share = (times[-2] - times[-3]) / (end - times[-3])
-            labels[-2] = mend(labels[-3], labels[-2], labels[-1], share)
+            labels[-2] = smooth_labels(labels[-3], labels[-2], labels[-1], share)
         revised = []
-        for index, boxes in enumerate(follow_back(labels, self._followed_from)):
+        for index, boxes in enumerate(propagate_back(labels, self._followed_from)):
             if boxes != (frame := frames[index]).labels.boxes:
                 revised.append(replace(frame, labels=replace(frame.labels, boxes=boxes)))
                 stream.labelled[index] = times[index], revised[-1]

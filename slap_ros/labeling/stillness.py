@@ -5,8 +5,8 @@ from collections import deque
 import cv2
 import numpy as np
 
-from slap_ros.boxes import IN_PLACE, Box, class_iou
-from slap_ros.labeling.splits import CELLS
+from slap_ros.core.boxes import STATIONARY_IOU, Box, class_iou
+from slap_ros.storage.thumbnails import CELLS
 
 CHANGE = 6  # grey levels from which a cell has changed
 REMEMBERED = 100  # changes of the picture
@@ -36,7 +36,7 @@ class Stillness:
         if self._is_confined(cv2.absdiff(cells, before) > CHANGE):
             self._waited += 1
             sure = [box for box in detections if box.score >= self._threshold]
-            has_object = (class_iou(sure, known).max(1, initial=0) < IN_PLACE).any()
+            has_object = (class_iou(sure, known).max(1, initial=0) < STATIONARY_IOU).any()
             if not has_object or self._waited < self._wait:
                 return True
             self._wait = min(2 * self._wait + 1, LONGEST_WAIT)

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from slap_ros import SlapError
-from slap_ros.models.calibration import shape_key
-from slap_ros.models.conversion import ConversionError, check_same, quietly
-from slap_ros.models.making import load_weights
-from slap_ros.models.store import Manifest, Version
-from slap_ros.models.tensors import centres
+from slap_ros.models.adapters.tensors import centres
+from slap_ros.models.export import load_weights
+from slap_ros.models.runtime.box_correction import shape_key
+from slap_ros.models.runtime.openvino_export import ConversionError, check_same, quietly
+from slap_ros.storage.versions import Manifest, Version
 
 OPSET = 17
 

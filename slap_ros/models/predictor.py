@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, fields, replace
 import cv2
 import numpy as np
 
-from slap_ros import head_shoulder
-from slap_ros.boxes import Box, iou
-from slap_ros.images import fitted, is_blank, resize, snapped
-from slap_ros.models.calibration import Corrections, corrected, shape_key
-from slap_ros.models.engines import Engine
-from slap_ros.models.store import Manifest
+from slap_ros.core import head_shoulder
+from slap_ros.core.boxes import Box, iou
+from slap_ros.core.images import fitted, is_blank, resize, snapped
+from slap_ros.models.runtime.box_correction import corrected, shape_key
+from slap_ros.models.runtime.engine import Engine
+from slap_ros.storage.versions import Corrections, Manifest
 
 LOW_SCORE = 0.02  # low enough for average precision
-MOST_BOXES = 100  # per image, as many as average precision counts
+MAX_DETECTIONS = 100  # per image, as many as average precision counts
 MERGED_SCORE = 0.5  # weaker boxes are not worth the time
 CANDIDATES = 1000  # that suppression looks at
 
@@ -40,9 +40,9 @@ class Predictor:
         shared = manifest.model_dump(include={one.name for one in fields(cls)})
         return cls(engine=engine, wanted=wanted, **shared)
 
-    def detect(self, image: np.ndarray, least: float = LOW_SCORE) -> list[Box]:
+    def detect(self, image: np.ndarray, min_score: float = LOW_SCORE) -> list[Box]:
         """Best first. A covered lens gives none, whatever the network would imagine."""
-        return [] if is_blank(image) else self.decode(image, *self.run(image), least)
+        return [] if is_blank(image) else self.decode(image, *self.run(image), min_score)
 
     def prepare(self, image: np.ndarray) -> np.ndarray:
         """The image at the network's size."""
@@ -55,14 +55,14 @@ class Predictor:
         return corrected(boxes, self.corrections.get(shape_key(*self._fitted(image)))), scores
 
     def decode(
-        self, image: np.ndarray, boxes: np.ndarray, scores: np.ndarray, least: float = LOW_SCORE
+        self, image: np.ndarray, boxes: np.ndarray, scores: np.ndarray, min_score: float = LOW_SCORE
     ) -> list[Box]:
-        found = self._decode(image, boxes, scores, least)
+        found = self._decode(image, boxes, scores, min_score)
         derived = head_shoulder.NAME
         if derived in self.wanted and (source := head_shoulder.source_in(self.classes.values())):
             shifts = {source: self.score_shifts.get(derived, 0)}
             people = replace(self, wanted=frozenset({source}), score_shifts=shifts)
-            found += map(head_shoulder.from_box, people._decode(image, boxes, scores, least))
+            found += map(head_shoulder.from_box, people._decode(image, boxes, scores, min_score))
             found.sort(key=lambda box: -box.score)
         return found
 
@@ -72,15 +72,15 @@ class Predictor:
         return replace(self, wanted=head_shoulder.underlying(self.wanted, self.classes.values()))
 
     def _decode(
-        self, image: np.ndarray, boxes: np.ndarray, scores: np.ndarray, least: float
+        self, image: np.ndarray, boxes: np.ndarray, scores: np.ndarray, min_score: float
     ) -> list[Box]:
-        rows, numbers, score = self._beliefs(scores, least)
+        rows, numbers, score = self._beliefs(scores, min_score)
         xyxy = boxes[rows]
         sized = np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]]) * (image.shape[1::-1] * 2)
         order = cv2.dnn.NMSBoxesBatched(
             sized, score, numbers, 0, self.max_overlap, top_k=CANDIDATES
         )
-        kept = np.array(order[:MOST_BOXES], int)
+        kept = np.array(order[:MAX_DETECTIONS], int)
         corners = xyxy[kept]
         if self.merge_from < 1:
             near = kept[score[kept] >= MERGED_SCORE]
@@ -96,19 +96,19 @@ class Predictor:
             if x1 > x0 and y1 > y0
         ]
 
-    def _beliefs(self, scores: np.ndarray, least: float) -> tuple[np.ndarray, ...]:
+    def _beliefs(self, scores: np.ndarray, min_score: float) -> tuple[np.ndarray, ...]:
         """The row, class and shifted score of each belief in a wanted class, from `least` up."""
         odds = np.zeros(scores.shape[1], np.float32)
         for number, name in self.classes.items():
             if name in self.wanted:
                 odds[number] = math.exp(self.score_shifts.get(name, 0))
         if self.multi_label:
-            rows, numbers = np.nonzero(scores >= least / odds.max(initial=1))
+            rows, numbers = np.nonzero(scores >= min_score / odds.max(initial=1))
         else:
             rows, numbers = np.arange(len(scores)), scores.argmax(1)
         score, odds = scores[rows, numbers], odds[numbers]
         score = score * odds / (1 + score * (odds - 1) + 1e-12)
-        kept = (score >= least) & (odds > 0)
+        kept = (score >= min_score) & (odds > 0)
         return rows[kept], numbers[kept], score[kept]
 
     def _fitted(self, image: np.ndarray) -> tuple[int, int]:

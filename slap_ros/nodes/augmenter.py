@@ -5,16 +5,16 @@ from typing import Any
 
 from slap_msgs.msg import PseudoLabels, TrainingBatch, TrainingFeedback
 
-from slap_ros.budgets import Allowance
-from slap_ros.nodes import convert
-from slap_ros.nodes.base import Mailbox, latched
-from slap_ros.nodes.learner import LearnerNode
+from slap_ros.nodes.support import convert
+from slap_ros.nodes.support.base import Mailbox, latched
+from slap_ros.nodes.support.learner import LearnerNode
+from slap_ros.storage.budgets import WriteQuota
 
 log = logging.getLogger(__name__)
 WRITE_SHARE = 0.2  # of the day's; the trainer has the rest
 
 
-class Augmenter(LearnerNode):
+class AugmenterNode(LearnerNode):
     def __init__(self) -> None:
         super().__init__("augmenter")
         self._inbox: Mailbox[Any] = Mailbox(128)
@@ -26,7 +26,7 @@ class Augmenter(LearnerNode):
         from slap_ros.augmentation.stage import AugmenterStage
 
         self._stage = AugmenterStage(self.settings, self.workdir)
-        self._allowance = Allowance(
+        self._quota = WriteQuota(
             self.workdir, self.workdir.augmenter, self.settings.budget, WRITE_SHARE
         )
         privacy = self.settings.privacy
@@ -37,14 +37,14 @@ class Augmenter(LearnerNode):
         )
 
     def turn(self) -> None:
-        self._stage.keeper.poll()
+        self._stage.retention.poll()
         self._stage.take_answers()
         message = self._inbox.get(timeout=1)
         while message is not None:
             if not isinstance(message, PseudoLabels):
                 self._stage.take_feedback(convert.feedback_in(message))
             elif not message.held_out:
-                self.store(convert.labels_in(message), self._stage.add, self._allowance)
+                self.store(convert.labels_in(message), self._stage.add, self._quota)
             message = self._inbox.get()
         while batch := self._stage.next_batch():
             self._batches.publish(convert.batch_out(batch))

@@ -9,30 +9,30 @@ from typing import Any
 
 from vision_msgs.msg import Classification, ObjectHypothesis
 
-from slap_ros.clocks import Instant
-from slap_ros.conditions.views import Shot
+from slap_ros.conditions.cameras import CameraFrame
+from slap_ros.core.clocks import Instant
+from slap_ros.core.decoding import DecodeError
+from slap_ros.core.messages import Times
 from slap_ros.detection.health import CameraHealth, Status
-from slap_ros.detection.records import ServingState
-from slap_ros.messages import Times
-from slap_ros.nodes.base import Mailbox, SlapNode
-from slap_ros.nodes.diagnostics import Diagnostics
-from slap_ros.nodes.images import CameraSubscription
-from slap_ros.nodes.pairing import Pairing
-from slap_ros.sources.decode import DecodeError
+from slap_ros.nodes.support.base import Mailbox, SlapNode
+from slap_ros.nodes.support.camera import CameraSubscription
+from slap_ros.nodes.support.diagnostics import Diagnostics
+from slap_ros.nodes.support.pairing import Pairing
 from slap_ros.sources.fields import seconds
+from slap_ros.storage.detector_state import ServingState
 
 log = logging.getLogger(__name__)
 WAITING = 10  # images of each camera that are kept for a partner
 
 
 @dataclass(frozen=True)
-class _Arrival:
+class _NumberedImage:
     header: Any
     message: Any
     number: int
 
 
-class ConditionMonitor(SlapNode):
+class ConditionMonitorNode(SlapNode):
     def __init__(self) -> None:
         super().__init__("condition_monitor")
         self._own = self.settings.conditions
@@ -42,8 +42,8 @@ class ConditionMonitor(SlapNode):
             name.strip() for name in self.place["condition_images"].split(",") if name.strip()
         ]
         topics = (listed or [f"{prefix}image" for prefix in self.cameras])[:2]
-        self._pairs: Mailbox[tuple[_Arrival, ...]] = Mailbox(1)
-        self._singles: list[Mailbox[_Arrival]] = [Mailbox(1) for _ in topics]
+        self._pairs: Mailbox[tuple[_NumberedImage, ...]] = Mailbox(1)
+        self._singles: list[Mailbox[_NumberedImage]] = [Mailbox(1) for _ in topics]
         self._pairing = Pairing(lambda *pair: self._pairs.put(pair), self._own.max_gap, WAITING)
         self._health = [CameraHealth() for _ in topics]
         self._faults, self._values = [""] * len(topics), {"state": "loading"}
@@ -69,12 +69,12 @@ class ConditionMonitor(SlapNode):
             self._turn()
             while (left := start + self._own.period - time.monotonic()) > 0:
                 time.sleep(min(left, 1))
-                self._stage.keeper.poll()
-            self._stage.keeper.poll()
+                self._stage.retention.poll()
+            self._stage.retention.poll()
 
     def _on_image(self, view: int, message: Any) -> None:
         self._health[view].arrived(time.monotonic())
-        arrival = _Arrival(message.header, message, self._health[view].received)
+        arrival = _NumberedImage(message.header, message, self._health[view].received)
         self._singles[view].put(arrival)
         if len(self._singles) > 1:
             self._pairing.add(view, arrival)
@@ -87,36 +87,40 @@ class ConditionMonitor(SlapNode):
         # Two images that did not pair may be of different weather, so only the newer one counts.
         unpaired = len(arrivals) > 1 and all(arrivals) and not pair
         chosen = [one if one is newest or not unpaired else None for one in arrivals]
-        sight = stage.see([*map(self._shot, range(len(chosen)), chosen)], time.monotonic())
-        if chances := stage.read(sight):
-            results = [ObjectHypothesis(class_id=name, score=p) for name, p in chances.items()]
+        observation = stage.see(
+            [*map(self._camera_frame, range(len(chosen)), chosen)], time.monotonic()
+        )
+        if probabilities := stage.read(observation):
+            results = [
+                ObjectHypothesis(class_id=name, score=p) for name, p in probabilities.items()
+            ]
             self._answers.publish(Classification(header=newest.header, results=results))
         if ServingState.read(self.workdir).learning:
-            stage.remember(sight, Times(_stamp(newest), time.time(), Instant.now()))
+            stage.remember(observation, Times(_stamp(newest), time.time(), Instant.now()))
         if stage.is_due:
             self._due.set()
         self._faults = [
             "out of step with the other, by over 'conditions.max_gap'"
             if fault == "silent" and unpaired
             else fault * (fault != "silent")  # its health tells silence from a slow camera
-            for fault in sight.faults
+            for fault in observation.faults
         ]
         self._values = {
-            "condition": next(iter(chances), ""),
-            "answering from": " and ".join(self._topics[view] for view in sight.used),
+            "condition": next(iter(probabilities), ""),
+            "answering from": " and ".join(self._topics[view] for view in observation.used),
             "pairs remembered": str(len(stage.pairs)),
         }
 
-    def _shot(self, view: int, arrival: _Arrival | None) -> Shot | None:
+    def _camera_frame(self, view: int, arrival: _NumberedImage | None) -> CameraFrame | None:
         if not arrival:
             return None
         try:
-            shot = Shot(self._cameras[view].decode(arrival.message), arrival.number)
+            camera_frame = CameraFrame(self._cameras[view].decode(arrival.message), arrival.number)
         except DecodeError as error:
             self._health[view].undecodable(str(error))
             return None
         self._health[view].processed(now := time.monotonic(), now, blank=False)
-        return shot
+        return camera_frame
 
     def _train(self) -> None:
         while self._due.wait():
@@ -140,5 +144,5 @@ class ConditionMonitor(SlapNode):
         return Status("WARN" if sound else "ERROR", " ".join([*faults.values(), rest]), {**values})
 
 
-def _stamp(arrival: _Arrival) -> float:
+def _stamp(arrival: _NumberedImage) -> float:
     return seconds(arrival.header.stamp)

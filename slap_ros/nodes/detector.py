@@ -11,28 +11,29 @@ from slap_msgs.msg import Sample
 from std_srvs.srv import SetBool
 
 from slap_ros import SlapError
-from slap_ros.budgets import Pacer
-from slap_ros.clocks import FolderClock
-from slap_ros.config import LIVE, list_values
+from slap_ros.core.settings.schema import LIVE
+from slap_ros.core.text import list_values
 from slap_ros.detection.health import Status, disk_status, model_status
 from slap_ros.detection.mounting import Mounting
 from slap_ros.detection.serving import ModelServer
 from slap_ros.detection.stage import DetectorStage
-from slap_ros.forget import expire
-from slap_ros.models.devices import uses_cpu
-from slap_ros.nodes import convert, parameters
-from slap_ros.nodes.base import Mailbox, SlapNode
-from slap_ros.nodes.battery import Battery
-from slap_ros.nodes.condition_link import ConditionLink
-from slap_ros.nodes.diagnostics import Diagnostics, LearnerWatch
-from slap_ros.nodes.feed import Arrival, Feed
-from slap_ros.nodes.model_link import ModelLink
+from slap_ros.models.runtime.devices import uses_cpu
+from slap_ros.nodes.support import convert, parameters
+from slap_ros.nodes.support.base import Mailbox, SlapNode
+from slap_ros.nodes.support.battery import Battery
+from slap_ros.nodes.support.condition_link import ConditionLink
+from slap_ros.nodes.support.diagnostics import Diagnostics, LearnerWatch
+from slap_ros.nodes.support.feed import Arrival, Feed
+from slap_ros.nodes.support.model_link import ModelLink
+from slap_ros.storage.budgets import Pacer
+from slap_ros.storage.erasure import expire
+from slap_ros.storage.folder_clock import FolderClock
 
 log = logging.getLogger(__name__)
 STAND_IN_PERIODS = 10  # expiry periods between two looks at the stores of learners that do not run
 
 
-class Detector(LifecycleNodeMixin, SlapNode):
+class DetectorNode(LifecycleNodeMixin, SlapNode):
     def __init__(self) -> None:
         SlapNode.__init__(self, "detector", LIVE)
         LifecycleNodeMixin.__init__(self)

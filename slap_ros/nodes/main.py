@@ -8,8 +8,8 @@ import threading
 from typing import NoReturn
 
 from slap_ros import SlapError
-from slap_ros.allocator import keep_freed_memory
-from slap_ros.launching import CANNOT_START, NODES
+from slap_ros.core.allocator import keep_freed_memory
+from slap_ros.core.launch_plan import CANNOT_START, NODES
 
 # The nodes share cores, so a thread that waits must not spin on one.
 ENVIRONMENT = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
@@ -56,7 +56,7 @@ def _spin(name: str, argv: list[str], stop: threading.Event) -> int:
 
     rclpy.init(args=argv, signal_handler_options=SignalHandlerOptions.NO)
     try:
-        node = getattr(module, name.title().replace("_", ""))()
+        node = getattr(module, name.title().replace("_", "") + "Node")()
         # Threads inherit this. DDS has made its own already, and so stays responsive;
         # torch is not imported until the worker starts.
         if NODES[name].priority == "idle":

@@ -8,16 +8,16 @@ from rclpy.time import Time
 from sensor_msgs.msg import Image
 
 from slap_ros import SlapError
-from slap_ros.config_input import parse_frames
-from slap_ros.nodes.base import SlapNode
-from slap_ros.nodes.convert import byte_field
+from slap_ros.core.settings.parsing import parse_frames
+from slap_ros.nodes.support.base import SlapNode
+from slap_ros.nodes.support.convert import byte_field
 from slap_ros.sources.bags import Bag
 from slap_ros.sources.opening import open_source
 
 log = logging.getLogger(__name__)
 
 
-class Player(SlapNode):
+class PlayerNode(SlapNode):
     def __init__(self) -> None:
         super().__init__("player")
         if not self.place["source"]:

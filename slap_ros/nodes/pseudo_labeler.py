@@ -8,11 +8,11 @@ from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Imu
 from slap_msgs.msg import PseudoLabels, Sample, TrainingStatus
 
-from slap_ros.clocks import Instant
-from slap_ros.nodes import convert
-from slap_ros.nodes.base import Every, Mailbox, latched
-from slap_ros.nodes.camera import AdaptiveSubscription
-from slap_ros.nodes.learner import LearnerNode
+from slap_ros.core.clocks import Instant
+from slap_ros.nodes.support import convert
+from slap_ros.nodes.support.base import Mailbox, Throttle, latched
+from slap_ros.nodes.support.learner import LearnerNode
+from slap_ros.nodes.support.subscription import AdaptiveSubscription
 from slap_ros.sources.fields import MOTION_TYPES, turning
 
 log = logging.getLogger(__name__)
@@ -21,13 +21,13 @@ REST = 4  # times the time worked, while the trainer has more frames than it can
 FRESH = 0.5  # seconds for which a motion reading holds
 
 
-class PseudoLabeler(LearnerNode):
+class PseudoLabelerNode(LearnerNode):
     def __init__(self) -> None:
         super().__init__("pseudo_labeler")
         self._samples: Mailbox[tuple[Any, Instant, tuple[float, float] | None]] = Mailbox(BACKLOG)
         self._turning, self._turning_at = (0.0, 0.0), -FRESH
         self._trainer_is_behind = self._trainer_is_paused = False
-        self._may_report = Every(15)
+        self._may_report = Throttle(15)
         self.create_subscription(TrainingStatus, "training_status", self._on_status, latched())
         # Kept for an augmenter or a trainer that starts late.
         self._labels = self.create_publisher(PseudoLabels, "pseudo_labels", latched(32))
@@ -44,7 +44,7 @@ class PseudoLabeler(LearnerNode):
 
     def turn(self) -> None:
         stage = self._stage
-        stage.keeper.poll()
+        stage.retention.poll()
         item = self._samples.get(timeout=3)
         start = time.monotonic()
         if self._trainer_is_paused:  # then labels would only be thrown away

@@ -10,14 +10,14 @@ from slap_msgs.msg import PseudoLabels, TrainingBatch, TrainingFeedback, Trainin
 from slap_msgs.srv import GetModel, UpdateModel
 from std_msgs.msg import UInt32
 
-from slap_ros.budgets import Allowance
-from slap_ros.messages import Feedback
-from slap_ros.models.devices import uses_cpu
-from slap_ros.models.store import ModelStore, VersionError
-from slap_ros.nodes import convert
-from slap_ros.nodes.base import Every, Mailbox, latched
-from slap_ros.nodes.battery import Battery
-from slap_ros.nodes.learner import LearnerNode
+from slap_ros.core.messages import Feedback
+from slap_ros.models.runtime.devices import uses_cpu
+from slap_ros.nodes.support import convert
+from slap_ros.nodes.support.base import Mailbox, Throttle, latched
+from slap_ros.nodes.support.battery import Battery
+from slap_ros.nodes.support.learner import LearnerNode
+from slap_ros.storage.budgets import WriteQuota
+from slap_ros.storage.versions import ModelStore, VersionError
 from slap_ros.training.advice import Advice
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ REPORT_SECONDS = 30
 DRY_SECONDS = 10  # without a batch, after which a recording is taken to be over
 
 
-class Trainer(LearnerNode):
+class TrainerNode(LearnerNode):
     def __init__(self) -> None:
         super().__init__("trainer")
         self._frames: Mailbox[Any] = Mailbox(128)
@@ -39,20 +39,20 @@ class Trainer(LearnerNode):
         self._call: Any = None
         self._battery = Battery(self, quiet=True)
         self._decision, self._advice, self._told = "", Advice(), ("", "")
-        self._may_log, self._may_tell = Every(15), Every(0.5)
-        self._may_report = Every(REPORT_SECONDS)
+        self._may_log, self._may_tell = Throttle(15), Throttle(0.5)
+        self._may_report = Throttle(REPORT_SECONDS)
         self.create_subscription(PseudoLabels, "pseudo_labels", self._frames.put, latched(32))
         self.create_subscription(TrainingBatch, "training_batches", self._batches.put, 4)
         self.create_service(GetModel, "get_model", self._on_get_model)
 
     def start(self) -> None:
         self._status_out.publish(TrainingStatus(state="starting"))
-        from slap_ros.replay.live import LiveReport
+        from slap_ros.reporting.live import LiveReport
         from slap_ros.training.stage import TrainerStage
 
         self._stage = TrainerStage(self.settings, self.workdir, ros_time=self.ros_time)
         self._report = LiveReport(self.settings, self.workdir, self._stage)
-        self._allowance = Allowance(
+        self._quota = WriteQuota(
             self.workdir, self.workdir.trainer, self.settings.budget, WRITE_SHARE
         )
         # A GPU has no idle priority: processes take turns on it, so training leaves some out.
@@ -64,12 +64,12 @@ class Trainer(LearnerNode):
 
     def turn(self) -> None:
         stage = self._stage
-        stage.keeper.poll()
+        stage.retention.poll()
         self._announce_best()
         while frame := self._frames.get():
-            self.store(convert.labels_in(frame), stage.add, self._allowance)
+            self.store(convert.labels_in(frame), stage.add, self._quota)
         low = "the battery is low" * self._battery.is_low
-        if cause := low or self._allowance.shortage(stage.versions.cost):
+        if cause := low or self._quota.shortage(stage.versions.cost):
             self.pause_for(cause)
             time.sleep(1)
             return
@@ -81,7 +81,7 @@ class Trainer(LearnerNode):
         is_dry = time.monotonic() - self._trained_at > DRY_SECONDS
         if verdict := stage.review(final=is_dry and not stage.state.candidates):
             self._decision = str(verdict)
-            self._allowance.spend(stage.bytes_written_for(verdict), files=10)
+            self._quota.spend(stage.bytes_written_for(verdict), files=10)
             self._advise()
 
     def pause_for(self, cause: str) -> None:
@@ -124,14 +124,14 @@ class Trainer(LearnerNode):
                 advice=str(self._advice),
             )
             self._status_out.publish(status)
-        if self._may_report() and not self._allowance.shortage():
+        if self._may_report() and not self._quota.shortage():
             with suppress(OSError):  # what else is written will show that
-                self._allowance.spend(self._report.update(state, self._advice), files=0)
+                self._quota.spend(self._report.update(state, self._advice), files=0)
 
     def _announce_best(self) -> None:
         if (best := self._stage.best) is self._announced:
             return
-        self._announced, self._may_report = best, Every(REPORT_SECONDS)
+        self._announced, self._may_report = best, Throttle(REPORT_SECONDS)
         if self.settings.promote == "auto":
             self._promote(best.version)
         else:

@@ -8,16 +8,16 @@ import cv2
 from cv_bridge import CvBridge
 from sensor_msgs.msg import Image
 
-from slap_ros.drawing import draw
-from slap_ros.nodes.base import SlapNode
-from slap_ros.nodes.camera import DETECTIONS, AdaptiveSubscription
-from slap_ros.nodes.convert import MessageError, detections_in
-from slap_ros.nodes.images import CameraSubscription
-from slap_ros.nodes.pairing import Pairing
-from slap_ros.sources.decode import DecodeError
+from slap_ros.core.decoding import DecodeError
+from slap_ros.nodes.support.base import SlapNode
+from slap_ros.nodes.support.camera import CameraSubscription
+from slap_ros.nodes.support.convert import MessageError, detections_in
+from slap_ros.nodes.support.pairing import Pairing
+from slap_ros.nodes.support.subscription import DETECTIONS, AdaptiveSubscription
+from slap_ros.reporting.drawing import draw
 
 
-class _View:
+class _CameraVisualizer:
     def __init__(self, node: SlapNode, prefix: str) -> None:
         self._annotated = node.create_publisher(Image, f"{prefix}annotated_image", 1)
         pairing, watched = Pairing(self._on_pair), self._annotated.get_subscription_count
@@ -42,7 +42,7 @@ class _View:
             self._annotated.publish(message)
 
 
-class Visualizer(SlapNode):
+class VisualizerNode(SlapNode):
     def __init__(self) -> None:
         super().__init__("visualizer")
-        self._views = [_View(self, prefix) for prefix in self.cameras]
+        self._views = [_CameraVisualizer(self, prefix) for prefix in self.cameras]

@@ -8,19 +8,19 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from slap_ros.augmentation.stage import AugmenterStage
-from slap_ros.config import Settings
+from slap_ros.core.messages import REPLAY, Batch, Feedback, LabelledFrame, SampleId
+from slap_ros.core.settings.schema import Settings
 from slap_ros.detection.mounting import Mounting
 from slap_ros.detection.serving import ModelServer
 from slap_ros.detection.stage import DetectorStage
 from slap_ros.labeling.stage import LabelerStage
-from slap_ros.messages import REPLAY, Batch, Feedback, LabelledFrame, SampleId
-from slap_ros.models.store import ModelStore
 from slap_ros.sources.source import Frame, Source
+from slap_ros.storage.versions import ModelStore
+from slap_ros.storage.workdir import Workdir
 from slap_ros.training.stage import TrainerStage
-from slap_ros.workdir import Workdir
 
 if TYPE_CHECKING:
-    from slap_ros.conditions.offline import ReplayMonitor
+    from slap_ros.replay.conditions import ReplayMonitor
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 def _monitor(settings: Settings, workdir: Workdir, stack: ExitStack) -> "ReplayMonitor | None":
     if not settings.conditions.examples:
         return None
-    from slap_ros.conditions.offline import ReplayMonitor  # which takes seconds
+    from slap_ros.replay.conditions import ReplayMonitor  # which takes seconds
 
     stack.callback((monitor := ReplayMonitor(settings, workdir)).stage.close)
     return monitor
@@ -111,10 +111,10 @@ class Replay:
         self.server.poll()
         self.augmenter.take_answers()
         for stage in (self.labeler, self.augmenter, self.trainer):
-            if stage.keeper.poll():
+            if stage.retention.poll():
                 self.on_erasure()
         if self.monitor:
-            self.monitor.stage.keeper.poll()
+            self.monitor.stage.retention.poll()
 
     def _review(self, final: bool = False) -> None:
         while verdict := self.trainer.review(final):

@@ -1,55 +1,33 @@
 """The numbers of a finished replay. Nothing here feeds back into learning."""
 
-from collections import deque
-from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
-
-from slap_ros import journal
-from slap_ros.augmentation.effects import CONDITIONS
-from slap_ros.frames import FrameStore
-from slap_ros.labeling.box_voter import BoxVoter
-from slap_ros.labeling.domain import Domain
-from slap_ros.labeling.scene import Scene
-from slap_ros.messages import REPLAY, Labels, SampleId
+from slap_ros.augmentation.effects import EFFECTS
+from slap_ros.core.messages import REPLAY, Labels, SampleId
+from slap_ros.core.subsample import subsample
+from slap_ros.evaluation.average_precision import agreement
+from slap_ros.evaluation.evaluator import Evaluator
+from slap_ros.labeling.teachers.box_voter import BoxVoter
+from slap_ros.labeling.teachers.domain import Domain
+from slap_ros.labeling.teachers.scene import Scene
+from slap_ros.replay.ground_truth import GroundTruth, unlearnt
 from slap_ros.replay.loop import Replay
 from slap_ros.replay.progress import Progress
-from slap_ros.replay.truth import Truth, unlearnt
+from slap_ros.reporting.metrics import REPORT_FRAMES, Shown, by_condition, decisions, latest_frames
 from slap_ros.sources.source import Source
-from slap_ros.spread import spread
-from slap_ros.training.agreement import agreement
-from slap_ros.training.exam import Examinee, ask, latest_blocks
-from slap_ros.training.records import decision_log
+from slap_ros.storage.workdir import Workdir
 from slap_ros.training.stage import TrainerStage
-from slap_ros.workdir import Workdir
-
-FRAMES = 8  # for the agreement per condition; each is run in 8 conditions by 2 models
-DECISIONS = 500
-Shown = list[tuple[np.ndarray, Labels]]
-
-
-def latest_frames(store: FrameStore, count: int) -> Shown:
-    chosen = [one for block in latest_blocks(store.labels.values(), count) for one in block]
-    return [(image, one) for one in chosen if (image := store.image(one.id.key)) is not None]
-
-
-def decisions(workdir: Workdir) -> list[dict[str, Any]]:
-    """The gate's latest, less what would differ between two replays with one seed."""
-    latest = deque(journal.entries(decision_log(workdir)), DECISIONS)
-    left_out = ("time", "trained_on", "settings")
-    return [{key: one[key] for key in one if key not in left_out} for one in latest]
+from slap_ros.training.validation import validation_samples
 
 
 def report_frames(replay: Replay, unseen: Source | None, learnt: list[range]) -> Shown:
     """A few frames with the teachers' labels: of the evaluation source, or else held-out ones."""
     if unseen is None:
-        return latest_frames(replay.trainer.held_out, FRAMES)
+        return latest_frames(replay.trainer.held_out, REPORT_FRAMES)
     every = list(range(1, unseen.total + 1))
     pool = unlearnt(learnt, every) or every
-    positions = set(spread(pool, FRAMES))
+    positions = set(subsample(pool, REPORT_FRAMES))
     shown, domain = [], Domain()
     for frame in unseen:
         if frame.position in positions and (image := frame.image()) is not None:
@@ -61,13 +39,17 @@ def report_frames(replay: Replay, unseen: Source | None, learnt: list[range]) ->
 
 
 def gather_metrics(
-    replay: Replay, workdir: Workdir, shown: Shown, truth: Truth | None
+    replay: Replay, workdir: Workdir, shown: Shown, truth: GroundTruth | None
 ) -> dict[str, Any]:
     zero, version = replay.trainer.zero, replay.server.state.version
-    serving = Examinee(version, replay.server.current.predictor) if version else zero
-    conditions = ("clean", *CONDITIONS)
+    serving = Evaluator(version, replay.server.current.predictor) if version else zero
+    effects = ("clean", *EFFECTS)
     size = replay.settings.input_size
-    questions = [q for image, labels in shown for q in ask(image.copy, labels, conditions, size)]
+    samples = [
+        one
+        for image, labels in shown
+        for one in validation_samples(image.copy, labels, effects, size)
+    ]
     progress = Progress.read(workdir)
     metrics = {
         "serving_version": version,
@@ -76,13 +58,13 @@ def gather_metrics(
         "decisions": decisions(workdir),
         "agreement_frames": len(shown),
         "agreement": {
-            condition: {
+            effect: {
                 name: round(
-                    agreement(model.marks(q for q in questions if q.condition == condition)), 2
+                    agreement(model.matches(one for one in samples if one.effect == effect)), 2
                 )
                 for name, model in (("version_0", zero), ("serving", serving))
             }
-            for condition in (conditions if shown else ())
+            for effect in (effects if shown else ())
         },
         "conditions": by_condition(
             replay.trainer.held_out, size, zero, serving, replay.augmenter.memory.conditions
@@ -99,26 +81,8 @@ def gather_metrics(
     return {"summary": _summary(metrics, replay.trainer), **metrics}
 
 
-def by_condition(
-    held_out: FrameStore, size: int, zero: Examinee, serving: Examinee, trained: Mapping[str, int]
-) -> dict[str, dict[str, float | None]]:
-    """Agreement on the held-out frames of each condition that the monitor has named."""
-    table: dict[str, dict[str, float | None]] = {}
-    for name in sorted({*trained, *(one.condition for one in held_out.labels.values())} - {""}):
-        frames = [one for one in held_out.labels.values() if one.condition == name]
-        questions = [
-            question
-            for one in spread(frames, 2 * FRAMES)
-            for question in ask(partial(held_out.image, one.id.key), one, ["clean"], size)
-        ]
-        table[name] = {"training_frames": trained.get(name), "held_out_frames": len(frames)}
-        for title, model in (("version_0", zero), ("serving", serving)):
-            table[name][title] = round(agreement(model.marks(questions)), 2) if frames else None
-    return table
-
-
 def _rounds(replay: Replay) -> dict[str, int]:
-    rounds, keys = replay.augmenter.rounds, replay.augmenter.memory.store.labels
+    rounds, keys = replay.augmenter.mining, replay.augmenter.memory.store.labels
     mines = replay.settings.training.hard_negatives > 0
     return {
         "filtered": sum(len(rounds.rejected(key)) for key in keys),

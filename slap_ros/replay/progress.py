@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 
 from slap_ros.sources.source import Source
-from slap_ros.workdir import Workdir, read_record, write_json
+from slap_ros.storage.files import read_record, write_json
+from slap_ros.storage.workdir import Workdir
 
 CURVE_POINTS = 2000  # beyond that, every other point is dropped
 

@@ -11,24 +11,25 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from slap_ros import SlapError
-from slap_ros.config import build_settings
+from slap_ros.core.messages import Batch
 from slap_ros.detection.stored_settings import store_values, stored_values
-from slap_ros.messages import Batch
+from slap_ros.models.settings import build_settings, checked_values
+from slap_ros.replay.ground_truth import GroundTruth
 from slap_ros.replay.loop import Replay
 from slap_ros.replay.metrics import gather_metrics, report_frames
 from slap_ros.replay.progress import Progress
-from slap_ros.replay.report import write_report
-from slap_ros.replay.truth import Truth
+from slap_ros.reporting.report import write_report
 from slap_ros.sources.opening import open_source
 from slap_ros.sources.source import Frame, Source
-from slap_ros.workdir import Workdir, write_json
+from slap_ros.storage.files import write_json
+from slap_ros.storage.workdir import Workdir
 
 SHEET_BATCHES = 9
 SAVE_EVERY = 10  # steps
 
 
 @dataclass(frozen=True)
-class Request:
+class ReplayRequest:
     sources: list[Path]
     topic: str = ""
     frames: slice | None = None
@@ -36,7 +37,9 @@ class Request:
     labels: Path | None = None
 
 
-def run_replay(request: Request, folder: Path, values: dict[str, Any], resume: bool = False) -> str:
+def run_replay(
+    request: ReplayRequest, folder: Path, values: dict[str, Any], resume: bool = False
+) -> str:
     # Everything that can be wrong with the request is found before any work is done.
     workdir = Workdir(folder)
     holds_run = bool(Progress.read(workdir).positions) or any(workdir.trainer.glob("*/*.jpg"))
@@ -60,10 +63,10 @@ def run_replay(request: Request, folder: Path, values: dict[str, Any], resume: b
                 "With several sources, name the one that --labels is for: --eval-source."
             )
         scored = unseen or copy(sources[0]).select(slice(None))
-        truth = Truth.read(request.labels, scored, learnt(scored))
+        truth = GroundTruth.read(request.labels, scored, learnt(scored))
 
     with closing(Replay(settings, workdir)) as replay, logging_redirect_tqdm():
-        store_values(workdir, settings.of(values))
+        store_values(workdir, checked_values(settings, values))
         batches = _play_all(replay, workdir, sources)
         shown = report_frames(replay, unseen, learnt(unseen))
         metrics = gather_metrics(replay, workdir, shown, truth)

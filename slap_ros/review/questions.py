@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from slap_ros.boxes import IN_PLACE, Box, corners, iou
-from slap_ros.messages import Labels, SampleId
+from slap_ros.core.boxes import STATIONARY_IOU, Box, corners, iou
+from slap_ros.core.messages import Labels, SampleId
 
 STILL = 3  # frames in one place, from which an object is taken to be fixed
 
@@ -35,7 +35,7 @@ class Question:
 
     @property
     def stood_still(self) -> bool:
-        in_place = iou(corners([self.box]), corners(self.track)) >= IN_PLACE
+        in_place = iou(corners([self.box]), corners(self.track)) >= STATIONARY_IOU
         return bool(in_place.sum() >= max(STILL, 0.8 * len(self.track)))
 
 

@@ -13,8 +13,8 @@ from werkzeug.serving import BaseWSGIServer, make_server
 
 from slap_ros import SlapError
 from slap_ros.detection.stored_settings import stored_settings
-from slap_ros.review.desk import Desk, GoneError
-from slap_ros.workdir import Workdir
+from slap_ros.review.session import GoneError, ReviewSession
+from slap_ros.storage.workdir import Workdir
 
 log = logging.getLogger(__name__)
 LOOPBACK = "127.0.0.1"
@@ -36,24 +36,24 @@ class Action(BaseModel):
     xyxy: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat] | None = None
 
 
-def act(desk: Desk, action: Action) -> dict[str, Any]:
+def act(session: ReviewSession, action: Action) -> dict[str, Any]:
     if action.kind in ("look", "undo"):
-        return desk.state(action.order, desk.undo() if action.kind == "undo" else None)
+        return session.state(action.order, session.undo() if action.kind == "undo" else None)
     try:
-        question = desk.question(action.id)
+        question = session.question(action.id)
     except GoneError as error:
-        return desk.state(action.order) | {"error": str(error)}
+        return session.state(action.order) | {"error": str(error)}
     name = question.box.name if action.name is None else action.name
     if action.kind == "add":
-        desk.add(question, name, action.xyxy or (0, 0, 0, 0))
+        session.add(question, name, action.xyxy or (0, 0, 0, 0))
     elif action.kind == "skip":
-        desk.skip(question)
+        session.skip(question)
     else:
-        desk.answer(question, name if action.kind == "yes" else None, action.xyxy)
-    return desk.state(action.order, question)
+        session.answer(question, name if action.kind == "yes" else None, action.xyxy)
+    return session.state(action.order, question)
 
 
-def build_app(desk: Desk, secret: str) -> Flask:
+def build_app(session: ReviewSession, secret: str) -> Flask:
     """Everything is under the secret path, which other users of this machine do not know."""
     app = Flask(__name__, static_folder=None)
     app.config.update(TRUSTED_HOSTS=[LOOPBACK, "localhost"], MAX_CONTENT_LENGTH=10_000)
@@ -79,12 +79,12 @@ def build_app(desk: Desk, secret: str) -> Flask:
 
     @page.get("/frame/<name>")
     def frame(name: str) -> Response:
-        return send_file(desk.question(name).image, "image/jpeg")
+        return send_file(session.question(name).image, "image/jpeg")
 
     @page.post("/act")
     def take_action() -> dict[str, Any]:
-        with desk.lock:
-            return act(desk, Action.model_validate(request.get_json()))
+        with session.lock:
+            return act(session, Action.model_validate(request.get_json()))
 
     for kind in (SlapError, ValidationError, OSError):
         app.register_error_handler(kind, lambda error: ({"error": str(error)}, 400))
@@ -101,17 +101,17 @@ def open_server(workdir: Workdir, port: int) -> tuple[BaseWSGIServer, str]:
     except (OSError, OverflowError) as error:
         raise SlapError(f"Cannot listen on port {port}: {error}. Choose another --port.") from error
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    desk, secret = Desk(workdir), secrets.token_urlsafe(16)
+    session, secret = ReviewSession(workdir), secrets.token_urlsafe(16)
     with listener:
-        server = make_server(LOOPBACK, port, build_app(desk, secret), True, fd=listener.fileno())
-    threading.Thread(target=_keep_fresh, args=[desk], daemon=True).start()
+        server = make_server(LOOPBACK, port, build_app(session, secret), True, fd=listener.fileno())
+    threading.Thread(target=_keep_fresh, args=[session], daemon=True).start()
     return server, f"http://{LOOPBACK}:{server.port}/{secret}/"
 
 
-def _keep_fresh(desk: Desk) -> None:
+def _keep_fresh(session: ReviewSession) -> None:
     while True:
         time.sleep(REFRESH_SECONDS)
         try:
-            desk.refresh()
+            session.refresh()
         except (SlapError, OSError) as error:
             log.warning("Cannot read the work folder: %s", error)

@@ -16,14 +16,14 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typestore
 
 from slap_ros import SlapError
+from slap_ros.core.decoding import IMAGE_TYPES, decode_message, undecodable
+from slap_ros.core.tone_map import ToneMap
 from slap_ros.sources.bag_files import PACKED, BagFile, Channel, Record
 from slap_ros.sources.bag_formats import LARGEST, bag_format
-from slap_ros.sources.decode import IMAGE_TYPES, decode_message, undecodable
 from slap_ros.sources.fields import MOTION_TYPES, seconds, turning
 from slap_ros.sources.listing import in_order
 from slap_ros.sources.packets import VIDEO_TYPES, StreamDecoder
 from slap_ros.sources.source import Frame, Source, is_same_file
-from slap_ros.sources.tone_map import ToneMap
 
 log = logging.getLogger(__name__)
 # Bags from before Iron carry no message definitions, and rosbags does not know these two.

@@ -10,9 +10,9 @@ from urllib.parse import unquote
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from slap_ros import SlapError
-from slap_ros.boxes import Box
+from slap_ros.core.boxes import Box
 from slap_ros.sources.listing import folded
-from slap_ros.workdir import read_json
+from slap_ros.storage.files import read_json
 
 SAME_SHAPE = 0.02  # relative difference in width over height, from rounding a scaled image
 

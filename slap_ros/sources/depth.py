@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from slap_ros.sources.decode import DecodeError, compressed_pixels, raw_pixels
+from slap_ros.core.decoding import DecodeError, compressed_pixels, raw_pixels
 
 _HEADER = struct.Struct("<iff")  # of compressedDepth: a format, and how floats were quantized
 

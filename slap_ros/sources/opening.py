@@ -4,7 +4,7 @@ from pathlib import Path
 
 from slap_ros import SlapError
 from slap_ros.sources.bags import Bag, bag_files
-from slap_ros.sources.files import Stills
+from slap_ros.sources.image_folder import ImageFolder
 from slap_ros.sources.listing import is_image
 from slap_ros.sources.source import Source
 from slap_ros.sources.video import Video
@@ -18,7 +18,7 @@ def open_source(
         raise SlapError(f"{path} does not exist.")
     if files := bag_files(path):
         return Bag(path, files, topic, motion_topic).select(frames)
-    return (Stills(path) if path.is_dir() or is_image(path) else Video(path)).select(frames)
+    return (ImageFolder(path) if path.is_dir() or is_image(path) else Video(path)).select(frames)
 
 
 def open_cameras(paths: list[Path], topics: list[str], frames: slice) -> list[Source]:

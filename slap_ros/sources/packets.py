@@ -11,7 +11,7 @@ from typing import Any
 
 import av
 
-from slap_ros.sources.decode import Picture, undecodable
+from slap_ros.core.decoding import Picture, undecodable
 from slap_ros.sources.fields import seconds
 from slap_ros.sources.video import DECODER_OPTIONS, to_rgb
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from slap_ros import SlapError
-from slap_ros.sources.decode import DecodeError
+from slap_ros.core.decoding import DecodeError
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from slap_ros import SlapError
-from slap_ros.sources.decode import MAX_PIXELS, check_size, undecodable
+from slap_ros.core.decoding import MAX_PIXELS, check_size, undecodable
 from slap_ros.sources.source import Frame, Source
 
 log = logging.getLogger(__name__)

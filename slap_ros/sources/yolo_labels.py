@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from slap_ros import SlapError
-from slap_ros.boxes import Box
-from slap_ros.config_input import read_yaml
+from slap_ros.core.boxes import Box
+from slap_ros.core.yaml_files import read_yaml
 from slap_ros.sources.listing import folded, is_image, read_lines
 
 log = logging.getLogger(__name__)

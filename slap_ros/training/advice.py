@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from slap_ros.boxes import positives
-from slap_ros.messages import Labels
+from slap_ros.core.boxes import positives
+from slap_ros.core.messages import Labels
 
 FEW_LABELS = 5
 CLOSE = 90.0  # points of agreement, from which there is little left to learn from the teachers

@@ -9,15 +9,23 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
-from slap_ros.config import Settings
-from slap_ros.models.conversion import Converter
-from slap_ros.models.devices import pick_device, uses_openvino
-from slap_ros.models.making import weights_of, write_artefact
+from slap_ros.core.settings.schema import Settings
+from slap_ros.evaluation.evaluator import Evaluator
+from slap_ros.models.export import weights_of, write_artefact
+from slap_ros.models.loading import artefact, load_predictor, wanted_of
 from slap_ros.models.predictor import Predictor
-from slap_ros.models.store import FLOAT, INT8, WEIGHTS, Manifest, ModelStore, Version, VersionError
-from slap_ros.models.torch_engine import torch_engine
-from slap_ros.models.versions import artefact, load_predictor, wanted_of
-from slap_ros.training.exam import Examinee
+from slap_ros.models.runtime.devices import pick_device, uses_openvino
+from slap_ros.models.runtime.openvino_export import Converter
+from slap_ros.models.runtime.torch_engine import torch_engine
+from slap_ros.storage.versions import (
+    FLOAT,
+    INT8,
+    WEIGHTS,
+    Manifest,
+    ModelStore,
+    Version,
+    VersionError,
+)
 from slap_ros.training.gate import Gate, Verdict
 from slap_ros.training.quantizer import quantize, remove_artefact
 
@@ -33,10 +41,10 @@ class Candidates:
         self._settings, self._store, self._gate, self._zero = settings, store, gate, zero
         self._converter = Converter()
         self._wants_int8 = settings.int8 and uses_openvino(settings)
-        self.baseline = self.zero = self._examinee(zero)  # at its best, and as it is served
+        self.baseline = self.zero = self._evaluator(zero)  # at its best, and as it is served
         if self._wants_int8 and INT8 in zero.manifest.files:
             in_floats = settings.model_copy(update={"int8": False})
-            self.baseline = Examinee(0, load_predictor(zero, in_floats))
+            self.baseline = Evaluator(0, load_predictor(zero, in_floats))
         self.best = self._last_good(best)
         self.last_made = zero.manifest  # whether it was kept or not
         self._weights_size = zero.manifest.files[WEIGHTS].size
@@ -87,7 +95,7 @@ class Candidates:
         manifest = manifest.model_copy(update={"fewer_classes": fewer})
         with self._store.draft() as folder:
             write_artefact(folder, network, self._settings, self._converter)
-            candidate = self._examinee(Version.listing(folder, manifest), network)
+            candidate = self._evaluator(Version.listing(folder, manifest), network)
             if shifts := self._gate.score_shifts(candidate, [self.best, self.baseline]):
                 manifest = manifest.model_copy(update={"score_shifts": shifts})
                 candidate = candidate.shifted(shifts)
@@ -114,11 +122,11 @@ class Candidates:
         return verdict
 
     def _quantized(
-        self, folder: Path, floats: Examinee, frames: Sequence[np.ndarray], must_pass: bool
-    ) -> tuple[Examinee, str]:
+        self, folder: Path, floats: Evaluator, frames: Sequence[np.ndarray], must_pass: bool
+    ) -> tuple[Evaluator, str]:
         """The form of the candidate that is left in its draft, and words that say which."""
 
-        def judge(model: Examinee) -> Verdict:
+        def judge(model: Evaluator) -> Verdict:
             verdict = self._gate.judge_int8(model, floats)
             if verdict.outcome == "quantized" and must_pass:
                 again = self._gate.judge(model, self.best, self.baseline)
@@ -131,20 +139,20 @@ class Candidates:
         remove_artefact(folder / FLOAT)
         return quantized.model, f"it runs {quantized.verdict.reason}"
 
-    def _examinee(self, version: Version, network: nn.Module | None = None) -> Examinee:
+    def _evaluator(self, version: Version, network: nn.Module | None = None) -> Evaluator:
         manifest, settings = version.manifest, self._settings
         if network is None or artefact(version, settings):
-            return Examinee(manifest.version, load_predictor(version, settings))
+            return Evaluator(manifest.version, load_predictor(version, settings))
         engine = torch_engine(network, pick_device(settings), settings.cuda_graphs)
         predictor = Predictor.of(manifest, engine, wanted_of(manifest, settings))
-        return Examinee(manifest.version, predictor)
+        return Evaluator(manifest.version, predictor)
 
-    def _last_good(self, best: int) -> Examinee:
+    def _last_good(self, best: int) -> Evaluator:
         for number in reversed([n for n in self._store.numbers() if 0 < n <= best]):
             try:
                 version = self._store.open(number)
                 if not version.manifest.record.get("reason", "").startswith(REFUSED):
-                    return self._examinee(version)
+                    return self._evaluator(version)
             except VersionError as error:
                 log.warning("%s Falling back.", error)
         return self.zero

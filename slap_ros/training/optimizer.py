@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from slap_ros.training.retention import Retention
+from slap_ros.training.gradient_projection import GradientProjection
 
-WARM_UP = 10  # steps
-CLIP = 0.1
+WARM_UP_STEPS = 10  # steps
+MAX_GRADIENT_NORM = 0.1
 RESTORE = 1 / 300  # of the way back to the pretrained weights, each step: drift stays bounded
 
 
@@ -28,25 +28,25 @@ class Optimizer:
     ) -> None:
         """`decay` is the EMA's. The weights are pulled to those of `pretrained`, if it is given."""
         self.weights, self._decay = _trainable(network), decay
-        self.average = copy.deepcopy(network)
-        self.retention: Retention | None = None
-        self._followed, self._averages = (
-            _trainable(one) + _statistics(one) for one in (network, self.average)
+        self.ema = copy.deepcopy(network)
+        self.projection: GradientProjection | None = None
+        self._tensors, self._ema_tensors = (
+            _trainable(one) + _statistics(one) for one in (network, self.ema)
         )
         pairs = (
             zip(network.parameters(), pretrained.parameters(), strict=True) if pretrained else ()
         )
-        self._originals: list[Tensor] = [
+        self._pretrained_weights: list[Tensor] = [
             original for weight, original in pairs if weight.requires_grad
         ]
         # Adam moves these from zero, so that a step can be damped before it is taken.
-        self._changes = [torch.zeros_like(weight) for weight in self.weights]
+        self._updates = [torch.zeros_like(weight) for weight in self.weights]
         self._gradients = [torch.zeros_like(weight) for weight in self.weights]
-        for change, gradient in zip(self._changes, self._gradients, strict=True):
-            change.grad = gradient
-        self._adam = torch.optim.Adam(self._changes, rate, betas=(0.9, 0.99), fused=True)
+        for update, gradient in zip(self._updates, self._gradients, strict=True):
+            update.grad = gradient
+        self._adam = torch.optim.Adam(self._updates, rate, betas=(0.9, 0.99), fused=True)
         self._schedule = torch.optim.lr_scheduler.LambdaLR(
-            self._adam, lambda step: min(1.0, (step + 1) / WARM_UP)
+            self._adam, lambda step: min(1.0, (step + 1) / WARM_UP_STEPS)
         )
 
     def step(self, loss: Tensor, retains: bool) -> None:
@@ -56,19 +56,19 @@ class Optimizer:
             # Adam's step, with the projection applied half before it and half after.
             torch._foreach_copy_(self._gradients, gradients)  # the fused step needs this layout
             self._project(self._gradients, retains)
-            nn.utils.clip_grad_norm_(self._changes, CLIP)
+            nn.utils.clip_grad_norm_(self._updates, MAX_GRADIENT_NORM)
             self._adam.step()
             self._schedule.step()
-            self._project(self._changes, retains)
-            torch._foreach_add_(self.weights, self._changes)
-            torch._foreach_zero_(self._changes)
+            self._project(self._updates, retains)
+            torch._foreach_add_(self.weights, self._updates)
+            torch._foreach_zero_(self._updates)
 
             # A little of the way back, and then the EMA follows.
-            if retains and self._originals:
-                torch._foreach_lerp_(self.weights, self._originals, RESTORE)
-            torch._foreach_lerp_(self._averages, self._followed, 1 - self._decay)
+            if retains and self._pretrained_weights:
+                torch._foreach_lerp_(self.weights, self._pretrained_weights, RESTORE)
+            torch._foreach_lerp_(self._ema_tensors, self._tensors, 1 - self._decay)
 
-    def _project(self, changes: Sequence[Tensor], retains: bool) -> None:
-        if retains and self.retention:
-            for weight, change in zip(self.weights, changes, strict=True):
-                self.retention.damp(weight, change)
+    def _project(self, updates: Sequence[Tensor], retains: bool) -> None:
+        if retains and self.projection:
+            for weight, update in zip(self.weights, updates, strict=True):
+                self.projection.project(weight, update)

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from slap_ros.models.conversion import ConversionError, read_openvino, save_openvino, to_int8
-from slap_ros.models.engines import openvino_engine
-from slap_ros.models.store import FLOAT, INT8
-from slap_ros.spread import spread
-from slap_ros.training.exam import Examinee
+from slap_ros.core.subsample import subsample
+from slap_ros.evaluation.evaluator import Evaluator
+from slap_ros.models.runtime.int8 import to_int8
+from slap_ros.models.runtime.openvino_engine import openvino_engine
+from slap_ros.models.runtime.openvino_export import ConversionError, read_openvino, save_openvino
+from slap_ros.storage.versions import FLOAT, INT8
 from slap_ros.training.gate import Verdict
 
 CALIBRATION_FRAMES = 8
@@ -19,7 +20,7 @@ CALIBRATION_FRAMES = 8
 @dataclass(frozen=True)
 class Quantized:
     verdict: Verdict
-    model: Examinee | None  # None: it stays in floats
+    model: Evaluator | None  # None: it stays in floats
 
 
 def remove_artefact(path: Path) -> None:
@@ -29,12 +30,12 @@ def remove_artefact(path: Path) -> None:
 
 def quantize(
     folder: Path,
-    floats: Examinee,
+    floats: Evaluator,
     frames: Sequence[np.ndarray],
-    judge: Callable[[Examinee], Verdict],
+    judge: Callable[[Evaluator], Verdict],
 ) -> Quantized:
     """Add an INT8 artefact to a draft that has one in floats: the fastest that `judge` passes."""
-    images = [floats.predictor.prepare(frame) for frame in spread(frames, CALIBRATION_FRAMES)]
+    images = [floats.predictor.prepare(frame) for frame in subsample(frames, CALIBRATION_FRAMES)]
     for careful, way in ((False, "in INT8"), (True, "in INT8 with its sensitive layers in floats")):
         try:
             save_openvino(to_int8(read_openvino(folder / FLOAT), images, careful), folder / INT8)
@@ -42,7 +43,7 @@ def quantize(
             verdict = Verdict("kept in floats", floats.version, str(error).rstrip("."))
             break
         engine = openvino_engine(folder / INT8)
-        model = Examinee(floats.version, replace(floats.predictor, engine=engine))
+        model = Evaluator(floats.version, replace(floats.predictor, engine=engine))
         verdict = judge(model)
         verdict = replace(verdict, reason=f"{way}, {verdict.reason}")
         if verdict.outcome == "quantized":

@@ -9,34 +9,35 @@ from typing import Any
 
 import numpy as np
 
-from slap_ros import journal
-from slap_ros.answers import Answers
-from slap_ros.config import Settings
-from slap_ros.forgetting import Doomed, Keeper
-from slap_ros.frames import FrameStore
-from slap_ros.messages import Batch, Feedback, LabelledFrame
+from slap_ros.core.messages import Batch, Feedback, LabelledFrame
+from slap_ros.core.settings.schema import Settings
+from slap_ros.evaluation.evaluator import Evaluator
+from slap_ros.models.loading import version_zero, wanted_of
 from slap_ros.models.predictor import Predictor
-from slap_ros.models.store import Manifest, ModelStore, Version, VersionError
-from slap_ros.models.versions import version_zero, wanted_of
-from slap_ros.photos import erase_photos
-from slap_ros.sources.labelled import read_labelled_for
-from slap_ros.training import provenance
+from slap_ros.models.registry import family_of
+from slap_ros.models.settings import non_default_values
+from slap_ros.sources.datasets import read_labelled_for
+from slap_ros.storage import journal, provenance
+from slap_ros.storage.annotations import AnswerStore
+from slap_ros.storage.frames import FrameStore
+from slap_ros.storage.report_images import erase_photos
+from slap_ros.storage.retention import Predicate, RetentionPolicy
+from slap_ros.storage.trainer_state import TrainerState, decision_log
+from slap_ros.storage.versions import Manifest, ModelStore, Version, VersionError
+from slap_ros.storage.workdir import Workdir
 from slap_ros.training.advice import Advice, diagnose, too_little_footage
-from slap_ros.training.audit import audit
 from slap_ros.training.candidates import Candidates
-from slap_ros.training.exam import Examinee
+from slap_ros.training.checkpoint import Checkpoint
 from slap_ros.training.gate import Gate, Verdict
-from slap_ros.training.lineage import Lineage
-from slap_ros.training.records import TrainerState, decision_log
+from slap_ros.training.scoring_pass import audit
 from slap_ros.training.student import Student
-from slap_ros.workdir import Workdir
 
 log = logging.getLogger(__name__)
 MAX_OVERLAP = 0.6  # for an adapter that names none: training draws several boxes to each object
 RECENT_FRAMES = 32  # training frames that are kept for quantization and retention
 FIRST_FRAMES = 4  # training frames needed before the first step
 EARLY_CANDIDATES = 3  # that come at short intervals, so that a first gain comes soon
-RETENTION_STEPS = 1000  # after which retention is measured again, as the scene may have changed
+PROJECTION_STEPS = 1000  # after which retention is measured again, as the scene may have changed
 
 
 class TrainerStage:
@@ -55,21 +56,21 @@ class TrainerStage:
         read_labelled_for(settings.training.labelled_data, wanted)
         limits = settings.gate
         store = partial(FrameStore, in_memory=settings.privacy.in_memory)
-        answers = Answers(workdir.answers)
+        answers = AnswerStore(workdir.answers)
         self.held_out = store(
             workdir.held_out_frames, limits.max_frames, limits.max_megabytes, answers=answers
         )
         self._recent = store(workdir.calibration_frames, RECENT_FRAMES, limits.max_megabytes)
-        self.keeper = Keeper(workdir, workdir.trainer, settings.privacy, self._erase)
+        self.retention = RetentionPolicy(workdir, workdir.trainer, settings.privacy, self._erase)
         self._gate = Gate(settings, self.held_out, read_labelled_for(limits.guard_data, wanted))
         self.state = TrainerState.read(workdir)
         self.versions = Candidates(settings, self.store, self._gate, zero, self.state.best)
-        self._lineage = Lineage(settings, workdir.trainer, wanted)
+        self._checkpoint = Checkpoint(settings, workdir.trainer, wanted)
         self._is_copy = settings.student_spec == settings.model
         self.steps_to_go = 0
         self._checked_block = self._refusal = ""
         self.loss = math.nan
-        if settings.lean and not settings.classes:
+        if family_of(settings.student_spec).from_scratch and not settings.classes:
             log.warning(
                 "A lean student serves only once it has learnt every class in 'classes', and that "
                 "is empty, which means all %d. Name those that you need.",
@@ -78,15 +79,15 @@ class TrainerStage:
         self._restart_student()
 
     @property
-    def zero(self) -> Examinee:
+    def zero(self) -> Evaluator:
         return self.versions.zero
 
     @property
-    def best(self) -> Examinee:
+    def best(self) -> Evaluator:
         return self.versions.best
 
     def add(self, frame: LabelledFrame) -> None:
-        if admitted := self.keeper.admit_frame(frame):
+        if admitted := self.retention.admit_frame(frame):
             (self.held_out if frame.labels.split == "held_out" else self._recent).add(admitted)
 
     @property
@@ -97,8 +98,8 @@ class TrainerStage:
         return self._audit(batch) if batch.audit else self.step(batch)
 
     def step(self, batch: Batch) -> Feedback:
-        if self._student_steps % RETENTION_STEPS == 0 and (frames := self._recent_images()):
-            self.student.measure_retention(frames)
+        if self._student_steps % PROJECTION_STEPS == 0 and (frames := self._recent_images()):
+            self.student.fit_projection(frames)
         losses = self.student.step(batch)
         for origin in batch.origins:
             provenance.note(self.state.trained_on, origin)
@@ -153,29 +154,29 @@ class TrainerStage:
         return diagnose(self.held_out.labels.values(), scores, self._refusal)
 
     def bytes_written_for(self, verdict: Verdict) -> int:
-        return self.versions.cost_of(verdict) + self._lineage.size
+        return self.versions.cost_of(verdict) + self._checkpoint.size
 
     def close(self) -> None:
         self._save()
         self._claim.release()
 
     def _audit(self, batch: Batch) -> Feedback:
-        student = Predictor.of(self._manifest(), self.student.look, self.student.learns)
+        student = Predictor.of(self._manifest(), self.student.run_ema, self.student.learns)
         pairs = zip(batch.images, batch.boxes, strict=True)
         return Feedback(batch.keys, [], [audit(student, *pair) for pair in pairs])
 
     def _record(self, verdict: Verdict) -> None:
         entry: dict[str, Any] = {"ros_time": self._ros_time(), "step": self.state.steps}
-        entry |= asdict(verdict) | {"settings": self._settings.changes()}
+        entry |= asdict(verdict) | {"settings": non_default_values(self._settings)}
         if verdict.outcome != "returned":
             made = self.versions.last_made
             entry["sha256"] = {name: file.sha256 for name, file in made.files.items()}
             entry["trained_on"] = made.record.get("trained_on", [])
         journal.append(decision_log(self._workdir), entry)
 
-    def _erase(self, doomed: Doomed) -> int:
-        count = self.held_out.erase(doomed) + self._recent.erase(doomed)
-        erase_photos(self._workdir.report, doomed, count)
+    def _erase(self, predicate: Predicate) -> int:
+        count = self.held_out.erase(predicate) + self._recent.erase(predicate)
+        erase_photos(self._workdir.report, predicate, count)
         return count
 
     def _candidate_due(self, final: bool) -> bool:
@@ -196,11 +197,11 @@ class TrainerStage:
         self._save()
         # A small student may be all that a board can run, so its last state is there to be pinned.
         keep = (final or self.steps_to_go == 0) and not self._is_copy
-        network = self.student.average
+        network = self.student.ema
         verdict = self.versions.offer(network, self._manifest(), self._recent_images(), keep)
         self._refusal = verdict.reason * (verdict.outcome == "refused")
         if not verdict.diverged:
-            self._lineage.keep(network)
+            self._checkpoint.keep(network)
         return verdict
 
     def _manifest(self) -> Manifest:
@@ -210,7 +211,9 @@ class TrainerStage:
             spec=self._settings.student_spec,
             input_size=self._settings.input_size,
             steps=self.state.steps,
-            record={"trained_on": [stretch.for_record() for stretch in self.state.trained_on]},
+            record={
+                "trained_on": [time_range.for_record() for time_range in self.state.trained_on]
+            },
             **traits,
         )
 
@@ -242,7 +245,7 @@ class TrainerStage:
             version = version_zero(self.store, self._settings)
         if self._is_copy and version.manifest.version == 0:
             self.state.trained_on.clear()
-        self.student = Student(self._lineage.start(version), self._settings)
+        self.student = Student(self._checkpoint.start(version), self._settings)
         self._student_steps = self._unjudged = 0
 
     def _save(self) -> None:

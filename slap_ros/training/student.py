@@ -8,25 +8,25 @@ from torch import Tensor
 
 from slap_ros.augmentation.effects import Effects, to_batch
 from slap_ros.augmentation.geometry import random_placement, warp
-from slap_ros.augmentation.plan import draw_plan
-from slap_ros.boxes import Box, corners, positives
-from slap_ros.config import Settings
-from slap_ros.head_shoulder import underlying
-from slap_ros.images import fitted, shrink, snapped
-from slap_ros.messages import Batch
-from slap_ros.models.devices import pick_device
+from slap_ros.augmentation.policy import draw_effect
+from slap_ros.core.boxes import Box, corners, positives
+from slap_ros.core.classes import resolve_classes, respell
+from slap_ros.core.head_shoulder import underlying
+from slap_ros.core.images import fitted, shrink, snapped
+from slap_ros.core.messages import Batch
+from slap_ros.core.settings.schema import Settings
+from slap_ros.core.teacher_views import INVERTED
+from slap_ros.models.adapters.tensors import stretched
 from slap_ros.models.protocol import Detector, Evidence, Target, traits
-from slap_ros.models.registry import load_detector, resolve_classes
-from slap_ros.models.tensors import stretched
-from slap_ros.sources.labelled import respell
-from slap_ros.teacher_views import INVERTED
+from slap_ros.models.registry import family_of, load_detector
+from slap_ros.models.runtime.devices import pick_device
 from slap_ros.training.distillation import distilled_losses, is_distilled
+from slap_ros.training.gradient_projection import GradientProjection, dense_layers
 from slap_ros.training.optimizer import Optimizer
 from slap_ros.training.rehearsal import Rehearsal, can_rehearse
-from slap_ros.training.retention import Retention, dense_layers
 
 CROPS = 16  # that retention is measured on
-UNDAMPED = 0.25  # of the learning rate: undamped steps are that much larger in effect
+UNPROJECTED_RATE = 0.25  # of the learning rate: undamped steps are that much larger in effect
 REHEARSED = 4  # images a step
 REHEARSAL_WEIGHT = 2.0
 _UNLABELLED = Target(torch.zeros(0, 4), torch.zeros(0, dtype=torch.long), torch.zeros(0, 4))
@@ -59,25 +59,31 @@ class Student:
 
         network = detector.network.eval()
         network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._retains = settings.training.retain and not settings.lean
+        self._retains = (
+            settings.training.retain and not family_of(settings.student_spec).from_scratch
+        )
         if self._retains:
             dense = {layer.weight for layer in dense_layers(network)}
             for weight in {*network.parameters()} - dense:
                 weight.requires_grad_(False)
         self._pretrained = self._load_pretrained() if is_distilled(detector) else None
         retained = self._pretrained if self._retains else None
-        rate = settings.training.learning_rate * (1 if self._retains or settings.lean else UNDAMPED)
+        rate = settings.training.learning_rate * (
+            1
+            if self._retains or family_of(settings.student_spec).from_scratch
+            else UNPROJECTED_RATE
+        )
         self.optimizer = Optimizer(
             network, rate, settings.training.average, retained.network if retained else None
         )
-        self.average = self.optimizer.average  # this is what is offered to the gate
+        self.ema = self.optimizer.ema  # this is what is offered to the gate
         self._rehearsal: Rehearsal | None = None
         if retained and can_rehearse(retained):
             self._rehearsal = Rehearsal(retained, self._device, settings.seed)
         self._rng = np.random.default_rng(settings.seed)
         self._effects = Effects(settings.seed, self._device)
 
-    def measure_retention(self, frames: Sequence[np.ndarray]) -> None:
+    def fit_projection(self, frames: Sequence[np.ndarray]) -> None:
         if not self._retains:
             return
         rng = np.random.default_rng(self._settings.seed)
@@ -94,7 +100,7 @@ class Student:
             return self._sized(warp(images, placements, canvas, self._device))
 
         batches = map(close_ups, range(0, CROPS, 4))
-        self.optimizer.retention = Retention(self._detector.network, batches)
+        self.optimizer.projection = GradientProjection(self._detector.network, batches)
 
     def step(self, batch: Batch) -> list[float]:
         """Returns each image's loss. If one is not finite, no step is taken."""
@@ -102,7 +108,7 @@ class Student:
         targets = [self._target(boxes, size) for boxes in batch.boxes]
         self._seen.update(number for target in targets for number in target.classes.tolist())
         sought = frozenset(self._ids.values())
-        evidence = Evidence(sought, frozenset(self._seen) if self.optimizer.retention else sought)
+        evidence = Evidence(sought, frozenset(self._seen) if self.optimizer.projection else sought)
         # Retention keeps what was learnt of daylight. A thermal camera's model has no use for that,
         # once the user has said that the other classes may go.
         retains = not (self._settings.classes and {*batch.views} == {INVERTED})
@@ -124,10 +130,10 @@ class Student:
         if not (self._rehearsal and self._pretrained):
             return 0.0
         easy = self._rehearsal.draw(REHEARSED)
-        plans = [draw_plan(self._settings, (0, 0), self._rng) for _ in range(REHEARSED // 2)]
+        specs = [draw_effect(self._settings, (0, 0), self._rng) for _ in range(REHEARSED // 2)]
         with torch.autocast(easy.device.type, enabled=False):
-            changed = self._effects.apply(easy[: len(plans)], plans, self._settings.input_size)
-        hard = torch.cat([changed, easy[len(plans) :]])
+            changed = self._effects.apply(easy[: len(specs)], specs, self._settings.input_size)
+        hard = torch.cat([changed, easy[len(specs) :]])
         targets, evidence = [_UNLABELLED] * REHEARSED, Evidence(frozenset(), frozenset())
         return distilled_losses(
             self._detector, self._pretrained, hard, easy, targets, evidence
@@ -149,9 +155,9 @@ class Student:
         return images.contiguous(memory_format=torch.channels_last)
 
     @torch.no_grad()
-    def look(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def run_ema(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The running average as an engine."""
-        boxes, scores = self.average(to_batch([image], self._device))
+        boxes, scores = self.ema(to_batch([image], self._device))
         return boxes[0].cpu().numpy(), scores[0].cpu().numpy()
 
     def _target(self, boxes: list[Box], size: tuple[int, int]) -> Target:

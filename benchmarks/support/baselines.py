@@ -1,0 +1,61 @@
+"""The frozen model in its own library, used as well as it can be. Gains are quoted against it."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from slap_ros.core.boxes import Box
+from slap_ros.core.images import fit, fitted, snapped
+from slap_ros.core.settings.schema import Settings
+from slap_ros.models.adapters.hf.detector import MAX_OVERLAP, STRIDE
+from slap_ros.models.adapters.yolo.detector import import_ultralytics
+from slap_ros.models.predictor import MAX_DETECTIONS
+from support.peers import PlainTransformers
+from support.scoring import Detect, score
+
+
+def own_library(settings: Settings) -> list[Detect]:
+    """The ways to call it. The best on each measure is the baseline."""
+    family, _, name = settings.model.partition(":")
+    if family != "ultralytics":
+        return [_detr(settings)]
+    as_it_comes = _ultralytics(name, settings.input_size)
+
+    # Its own resize skips pixels. That keeps a dark frame's noise, and can cost it many points.
+    def shrunk_first(image: np.ndarray, least: float) -> list[Box]:
+        small = fit(image, settings.input_size)
+        scale_y, scale_x, _ = np.divide(image.shape, small.shape)
+        return [box.moved(scale_x, scale_y) for box in as_it_comes(small, least)]
+
+    return [as_it_comes, shrunk_first]
+
+
+def best_score(ways: list[Detect], *where: Any) -> list[float]:
+    return max((score(detect, *where) for detect in ways), key=lambda scores: scores[0])
+
+
+def _ultralytics(path: str, size: int) -> Detect:
+    model = import_ultralytics().YOLO(path)
+
+    def detect(image: np.ndarray, least: float) -> list[Box]:
+        bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+        options = {"imgsz": size, "conf": least, "max_det": MAX_DETECTIONS, "verbose": False}
+        rows = model.predict(bgr, device="cpu", **options)[0].boxes.data.tolist()
+        return [Box(model.names[int(number)], tuple(xyxy), score) for *xyxy, score, number in rows]
+
+    return detect
+
+
+def _detr(settings: Settings) -> Detect:
+    """With sides of 32k + 1 and suppression, neither of which its documentation asks for."""
+    plain = PlainTransformers(settings)
+
+    def detect(image: np.ndarray, least: float) -> list[Box]:
+        shape = snapped(fitted(image.shape[1], image.shape[0], settings.input_size), STRIDE, 1)
+        boxes = plain.detect(image, least, shape=shape)
+        numbers = np.unique([box.name for box in boxes], return_inverse=True)[1]
+        sized, scores = [box.xywh for box in boxes], [box.score for box in boxes]
+        return [boxes[i] for i in cv2.dnn.NMSBoxesBatched(sized, scores, numbers, 0, MAX_OVERLAP)]
+
+    return detect

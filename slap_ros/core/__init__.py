@@ -1,0 +1,1 @@
+"""Boxes, images, messages and settings, which every other package uses."""

@@ -1,0 +1,1 @@
+"""Every setting, defined once for ROS parameters, config files, `--set` and the reference."""

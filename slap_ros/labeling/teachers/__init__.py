@@ -1,0 +1,1 @@
+"""The teachers, and their vote on a frame's labels."""

@@ -1,0 +1,1 @@
+"""Running a network: the engines, conversion to OpenVINO, and INT8."""

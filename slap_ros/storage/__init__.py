@@ -1,0 +1,1 @@
+"""The work folder: frames, annotations, versions, logs, expiry and budgets."""
