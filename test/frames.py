@@ -2,6 +2,7 @@
 
 import toy
 
+from slap_ros.core.detections import Detections
 from slap_ros.core.images import to_jpeg
 from slap_ros.core.messages import LabelledFrame, Labels, Sample, SampleId
 
@@ -13,7 +14,7 @@ def identity(index):
 def sample(index, time=None, image=None, detections=()):
     pixels = toy.scene(index)[0] if image is None else image
     time = index / 5 if time is None else time
-    return Sample(identity(index), time, to_jpeg(pixels), list(detections), 0)
+    return Sample(identity(index), time, to_jpeg(pixels), Detections.of(detections), 0)
 
 
 def labelled(index, split="train", **world):

@@ -9,7 +9,8 @@ import toy
 from cameras import GREY, raw
 
 from slap_ros import SlapError
-from slap_ros.core.boxes import Box, class_iou
+from slap_ros.core.association import class_iou
+from slap_ros.core.boxes import Box
 from slap_ros.core.decoding import decode_message
 from slap_ros.core.images import is_blank
 from slap_ros.core.tone_map import ToneMap

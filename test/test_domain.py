@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from slap_ros.core.boxes import Box, positives
-from slap_ros.core.teacher_views import QUARTER_TURNS, VIEWS, detect_in_view
+from slap_ros.core.detections import Detections
+from slap_ros.core.teacher_views import QUARTER_TURNS, VIEWS, apply_view, undo_view
 from slap_ros.labeling.teachers.box_voter import BoxVoter
 from slap_ros.labeling.teachers.committee import Committee
 from slap_ros.labeling.teachers.domain import LEAST_THRESHOLD, Domain
@@ -25,7 +26,13 @@ def test_a_box_found_in_a_turned_view_comes_back_to_its_place(view, x, y):
         rows, columns = np.nonzero(shown[..., 0])
         return [Box("a", (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1))]
 
-    assert detect_in_view(bright_part, image, view)[0].xyxy == (x, y, x + 10, y + 20)
+    shown = apply_view(image, view)
+    assert undo_view(Detections.of(bright_part(shown)), shown, view)[0].xyxy == (
+        x,
+        y,
+        x + 10,
+        y + 20,
+    )
 
 
 def domain_after(scores, frames=30):

@@ -16,7 +16,9 @@ from torch import nn
 
 from slap_ros import SlapError
 from slap_ros.augmentation.effects import to_batch
-from slap_ros.core.boxes import Box, class_iou, corners
+from slap_ros.core.association import class_iou
+from slap_ros.core.boxes import Box
+from slap_ros.core.detections import corners
 from slap_ros.core.images import resize
 from slap_ros.core.messages import Batch
 from slap_ros.models.export import load_frozen, weights_of, write_artefact

@@ -15,7 +15,7 @@ import toy
 from frames import files_with_frames
 
 from slap_ros.augmentation.effects import to_batch
-from slap_ros.core.boxes import class_iou
+from slap_ros.core.association import class_iou
 from slap_ros.core.settings.sections import PrivacySettings
 from slap_ros.detection.stored_settings import stored_settings
 from slap_ros.detection.stored_versions import stored_predictor

@@ -120,7 +120,7 @@ def test_the_only_cone_may_not_be_lost_but_its_fit_does_not_outweigh_the_rest(
 
     gate, frame = gate_with({"augmentation.enabled": False}), labelled(281, "held_out")
     boxes = [*frame.labels.boxes, Box("cone", (0, 0, toy.WIDTH / 10, toy.HEIGHT / 10))]
-    gate._held_out.add(replace(frame, labels=replace(frame.labels, boxes=boxes)))
+    gate._validation._held_out.add(replace(frame, labels=replace(frame.labels, boxes=boxes)))
     zero = Evaluator(0, with_cone(0.012, 0, 0.9).predictor)
     verdict = gate.judge(with_cone(0, 0.015, score), zero, zero)
     assert (verdict.outcome, "'cone' is lost" in verdict.reason) == (outcome, outcome == "refused")
@@ -142,9 +142,9 @@ def with_ghosts(boxes, scores):
     [
         (lambda b, s: (b * np.nan, s), "NaNs"),
         (lambda b, s: (b, s * [1, 0.05, 1]), "'pallet' collapsed"),
-        (lambda b, s: (b, s * [1, 1, 1e-6]), "'cone' has been silenced"),
+        (lambda b, s: (b, s * [1, 1, 1e-6]), "'cone' collapsed: its scores are"),
         (lambda b, s: (b, s * [0.45, 0.45, 1]), "more misses on 'person'"),
-        (with_ghosts, "more false alarms on 'person'"),
+        (with_ghosts, "more false positives on 'person'"),
     ],
 )
 def test_a_fault_vetoes_a_candidate_that_is_better_overall(gate_with, models, change, reason):
@@ -173,7 +173,7 @@ def test_a_class_that_the_teachers_barely_see_is_shifted_until_it_is_published(
     frames = [labelled(index, "held_out") for index in range(200, 300, 4)]
     for frame in frames:
         boxes = [replace(box, score=label_score) for box in frame.labels.boxes]
-        gate._held_out.add(replace(frame, labels=replace(frame.labels, boxes=boxes)))
+        gate._validation._held_out.add(replace(frame, labels=replace(frame.labels, boxes=boxes)))
     blind = changed(models[1], lambda b, s: (b, s * 0.01))
     shifted = shy.shifted(gate.score_shifts(shy, [blind])).predictor
     found = [box.name for i in range(400, 420) for box in shifted.detect(toy.scene(i)[0], 0.5)]

@@ -7,6 +7,7 @@ import toy
 from frames import sample
 
 from slap_ros.core.boxes import Box
+from slap_ros.core.detections import Detections
 from slap_ros.core.settings.schema import Settings
 from slap_ros.detection.stream_clock import StreamClock
 from slap_ros.detection.tracker import Tracker
@@ -129,8 +130,13 @@ def test_optical_flow_recovers_a_pan():
     assert (abs(x), y) == pytest.approx((4 / 128 / 0.25, 0), abs=0.01)
 
 
+class ListTracker(Tracker):
+    def update(self, boxes, *threshold):
+        return list(super().update(Detections.of(boxes), *threshold))
+
+
 def test_a_weak_box_keeps_a_track_but_neither_starts_one_nor_takes_it_from_a_sure_box():
-    tracker = Tracker()
+    tracker = ListTracker()
     weak, sure = replace(at(10), score=0.4), replace(at(12), score=0.9)
     assert tracker.update([weak], 0.7) == []
     assert [box.track for box in tracker.update([sure], 0.7)] == [1]
@@ -140,7 +146,7 @@ def test_a_weak_box_keeps_a_track_but_neither_starts_one_nor_takes_it_from_a_sur
 
 
 def test_a_track_keeps_its_id_through_a_miss_and_no_two_objects_share_one():
-    tracker = Tracker()
+    tracker = ListTracker()
     frames = [[at(12 * i), at(300 - 12 * i), at(12 * i, name="cone")] for i in range(8)]
     frames[4] = []
     ids = {tuple(box.track for box in tracker.update(boxes)) for boxes in frames}

@@ -12,7 +12,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage, Image
 from vision_msgs.msg import Detection2DArray
 
-from slap_ros.core.boxes import class_iou
+from slap_ros.core.association import class_iou
 from slap_ros.core.decoding import decode_message
 from slap_ros.detection.stored_versions import stored_predictor
 from slap_ros.nodes.support.convert import detections_in

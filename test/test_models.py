@@ -10,7 +10,8 @@ import transformers
 from torch import nn
 
 from slap_ros import SlapError
-from slap_ros.core.boxes import Box, class_iou
+from slap_ros.core.association import class_iou
+from slap_ros.core.boxes import Box
 from slap_ros.core.classes import resolve_classes
 from slap_ros.core.images import is_blank, shrink
 from slap_ros.core.messages import Batch

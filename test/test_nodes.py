@@ -19,7 +19,7 @@ from std_srvs.srv import SetBool
 from vision_msgs.msg import Detection2DArray, LabelInfo, VisionInfo
 
 from slap_ros.cli import main
-from slap_ros.core.boxes import class_iou
+from slap_ros.core.association import class_iou
 from slap_ros.core.images import to_jpeg
 from slap_ros.nodes.support.base import latched
 from slap_ros.nodes.support.convert import detections_in
@@ -46,7 +46,7 @@ def test_four_processes_promote_a_version_while_detections_go_on(rig):
     await_more(detections, 20)
     assert infos[0].database_version == 0
     assert [one.class_name for one in labels[-1].class_map] == ["person", "pallet", "cone"]
-    wait_for(lambda: "accepted" in statuses[-1].last_decision or statuses[-1].best_version)
+    wait_for(lambda: "passed the gate" in statuses[-1].last_decision or statuses[-1].best_version)
     wait_for(lambda: "The detector says: Version" in rig.log)
 
     # Each output carries its own image's header, and they keep coming, in order, through the swap.

@@ -8,7 +8,8 @@ import toy
 from pycocotools.coco import COCO
 
 from slap_ros.cli import main
-from slap_ros.core.boxes import Box, class_iou
+from slap_ros.core.association import class_iou
+from slap_ros.core.boxes import Box
 from slap_ros.core.settings.schema import Settings
 from slap_ros.detection.serving import ModelServer
 from slap_ros.detection.stored_versions import stored_predictor

@@ -15,7 +15,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from slap_ros.augmentation.stage import AugmenterStage
 from slap_ros.cli import main
-from slap_ros.core.boxes import Box, class_iou
+from slap_ros.core.association import class_iou
+from slap_ros.core.boxes import Box
 from slap_ros.core.messages import Feedback
 from slap_ros.detection.stored_versions import stored_predictor
 from slap_ros.evaluation.evaluator import Evaluator
@@ -138,11 +139,11 @@ def test_answers_count_in_the_gate_however_old_their_frames(finished_run, workdi
     store = FrameStore(workdir.held_out_frames, 100, 10, answers=AnswerStore(workdir.answers))
     for index in range(200, 500, 10):
         store.add(labelled(index, "held_out"))
-    gate, good = Gate(settings_with(), store), stored_predictor(finished_run)[1]
+    good = stored_predictor(finished_run)[1]
 
     def agreement():
         store.take_answers()
-        return gate.judge(*[Evaluator(1, good)] * 3).scores["1"]["clean"]
+        return Gate(settings_with(), store).judge(*[Evaluator(1, good)] * 3).scores["1"]["clean"]
 
     session, before = ReviewSession(workdir), agreement()
     for _ in range(12):

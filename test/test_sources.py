@@ -11,7 +11,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from slap_ros import SlapError
-from slap_ros.core.boxes import class_iou
+from slap_ros.core.association import class_iou
 from slap_ros.core.decoding import DecodeError, decode_message
 from slap_ros.detection.stored_versions import stored_predictor
 from slap_ros.sources.opening import open_source

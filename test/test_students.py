@@ -108,7 +108,7 @@ def test_a_candidate_that_only_quantization_hurts_is_mended_or_serves_in_floats(
         trainer.add(labelled(index, "held_out"))
     with stored_version(finished_run) as good:
         network, manifest = load_weights(good).network, good.manifest
-    verdict = trainer.versions.offer(network, manifest, [toy.scene(0)[0]])
+    verdict = trainer.versions.offer(trainer.new_gate(), network, manifest, [toy.scene(0)[0]])
     assert (verdict.outcome, verdict.diverged, words in verdict.reason) == ("accepted", False, True)
     stored = trainer.store.manifest(manifest.version).files
     assert {name for name in stored if name.endswith(".xml")} == files

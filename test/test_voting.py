@@ -16,10 +16,13 @@ from hypothesis import strategies as st
 from slap_ros import SlapError
 from slap_ros.cli import main
 from slap_ros.core import head_shoulder
-from slap_ros.core.boxes import Box, class_iou, positives
+from slap_ros.core.association import class_iou
+from slap_ros.core.boxes import Box, positives
+from slap_ros.core.detections import Detections
 from slap_ros.core.settings.parsing import read_config
 from slap_ros.detection.stored_versions import stored_predictor
 from slap_ros.labeling.linking import Linker
+from slap_ros.labeling.teachers.committee import Committee
 from slap_ros.labeling.teachers.factory import load_committee
 from slap_ros.labeling.teachers.hog_voter import HogVoter
 from slap_ros.labeling.teachers.motion_voter import MotionVoter
@@ -153,9 +156,10 @@ def test_an_r_cnn_that_has_learnt_a_toy_figure_votes_with_its_head(kind):
     image, person, _, _ = figure(30, 14)
     voter = RcnnVoter(kind, model, {1: "person"}, TeacherConfig(SIZE))
     voted = voter.vote(Scene(image), [])
-    body, head = count_votes([voted], 0, "person")[:2]
+    body, head = Committee([voter], adds_head_shoulders=True).label(Scene(image))[:2]
     assert class_iou([body], [person])[0, 0] > 0.5
-    assert head.xyxy == voted.heads[voted.boxes[0]].xyxy != head_shoulder.from_box(body).xyxy
+    own = head_shoulder.add_head_shoulders(voted.boxes, [voted.boxes])[1]
+    assert head.xyxy == own.xyxy != head_shoulder.from_box(body).xyxy
     assert class_iou([head], [Box("head_shoulder", (30, 14, 42, 25))])[0, 0] > 0.4
     assert voted.can_see(person) == (kind == "mask")  # too small for a pose
 
@@ -172,11 +176,15 @@ def test_the_three_head_shoulder_rules_agree_on_an_upright_figure():
 
 
 def test_a_head_comes_from_keypoints_before_a_mask():
-    def seeing(origin, x):
-        return prediction(origin, at(0), heads={at(0): at(x, name="head_shoulder", origin=origin)})
-
-    _, head = count_votes([seeing("mask", 1), seeing("keypoints", 2)], 0, "person")
-    assert (head.name, head.xyxy[0], head.votes) == ("head_shoulder", 2, 2)
+    _, person, mask, points = figure(20, 10)
+    found = Detections.of([person])
+    posed, masked = replace(found, keypoints=points[None]), replace(found, masks=mask[None])
+    by_keypoints = head_shoulder.from_keypoints(person, points[:, :2], points[:, 2] > 0)
+    labels = count_votes([prediction("keypoints", person), prediction("mask", person)], 0)
+    for instances in ([posed, masked], [masked, posed]):
+        _, head = head_shoulder.add_head_shoulders(labels, instances)
+        assert (head.name, head.xyxy, head.votes) == ("head_shoulder", by_keypoints.xyxy, 2)
+    assert head_shoulder.add_head_shoulders(labels, [masked])[1].xyxy != by_keypoints.xyxy
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from slap_ros.models.protocol import Evidence, Target
 from slap_ros.models.registry import fingerprint
 from slap_ros.models.runtime.openvino_export import check_same
 from slap_ros.models.settings import build_settings
-from slap_ros.training import rehearsal
+from slap_ros.training import synthesis
 from slap_ros.training.distillation import distilled_losses
 from slap_ros.training.student import Student
 
@@ -137,10 +137,10 @@ def test_the_pretrained_scores_are_the_target_except_where_the_labels_deny_them(
 
 
 def test_images_are_synthesised_that_fit_the_norms_better_than_noise(yolo, monkeypatch):
-    monkeypatch.setattr(rehearsal, "SIDE", SIZE)
+    monkeypatch.setattr(synthesis, "SIDE", SIZE)
     detector = build(yolo)
-    maker = rehearsal.Rehearsal(detector, "cpu", 0)
-    images = maker.draw(rehearsal.AT_ONCE)
+    maker = synthesis.ImageSynthesizer(detector, "cpu", 0)
+    images = maker.draw(synthesis.AT_ONCE)
 
     def mismatch(batch):
         return maker._loss(batch, [UNLABELLED] * len(batch)).item()
@@ -153,7 +153,7 @@ def test_images_are_synthesised_that_fit_the_norms_better_than_noise(yolo, monke
 def test_a_student_is_drawn_back_to_the_pretrained_weights_unless_its_camera_is_thermal(
     yolo, monkeypatch, view, returns
 ):
-    monkeypatch.setattr(rehearsal, "ITERATIONS", 1)
+    monkeypatch.setattr(synthesis, "ITERATIONS", 1)
     values = {"model": yolo, "input_size": SIZE, "classes": "person", "training.learning_rate": 0}
     detector = build(yolo)
     student, weight = Student(detector, build_settings(values)), next(detector.network.parameters())

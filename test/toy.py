@@ -14,7 +14,8 @@ from torch import nn
 from torch.nn import functional
 from torchvision.ops import generalized_box_iou_loss
 
-from slap_ros.core.boxes import Box, corners, in_ignore_regions
+from slap_ros.core.boxes import Box, in_ignore_regions
+from slap_ros.core.detections import corners
 from slap_ros.models.protocol import Evidence, Target
 
 COLOURS = {"person": (220, 40, 40), "pallet": (40, 200, 60), "cone": (40, 60, 230)}

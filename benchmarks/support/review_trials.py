@@ -11,7 +11,8 @@ from unittest import mock
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from slap_ros.core.boxes import Box, class_iou, positives
+from slap_ros.core.association import class_iou
+from slap_ros.core.boxes import Box, positives
 from slap_ros.core.images import to_jpeg
 from slap_ros.core.messages import LabelledFrame, Labels, SampleId
 from slap_ros.labeling.teachers.box_voter import BoxVoter

@@ -15,8 +15,8 @@ from slap_msgs.srv import UpdateModel
 
 from slap_ros.augmentation.effects import to_batch, to_images
 from slap_ros.augmentation.stage import AugmenterStage
-from slap_ros.core.boxes import corners
 from slap_ros.core.decoding import decode_message, read_image
+from slap_ros.core.detections import corners
 from slap_ros.core.images import fitted
 from slap_ros.core.messages import Feedback, LabelledFrame
 from slap_ros.detection.stored_versions import stored_predictor

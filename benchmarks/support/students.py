@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from slap_ros.augmentation.stage import AugmenterStage
-from slap_ros.core.boxes import Box, class_iou, positives
+from slap_ros.core.association import class_iou
+from slap_ros.core.boxes import Box, positives
 from slap_ros.core.images import to_jpeg
 from slap_ros.core.messages import Feedback, LabelledFrame, Labels, SampleId
 from slap_ros.core.settings.schema import Settings
@@ -22,7 +23,7 @@ from slap_ros.models.runtime.openvino_engine import openvino_engine
 from slap_ros.models.runtime.openvino_export import Converter
 from slap_ros.models.settings import build_settings
 from slap_ros.storage.workdir import Workdir
-from slap_ros.training.scoring_pass import audit
+from slap_ros.training.scoring_pass import score_frame
 from slap_ros.training.student import Student
 from support.runner import Bench
 from support.scoring import DATA_SETS, Curve, open_clip, scored_frames, truth
@@ -75,13 +76,10 @@ def train(bench: Bench, clip: str, size: str, frames: Frames, values: dict[str, 
         steps = 0
         while steps < STEPS or augmenter.mining.waiting:
             augmenter.take_feedback(Feedback([], []))
-            batch = augmenter.next_batch()
-            if batch.audit:
-                findings = [
-                    audit(predictor, *one) for one in zip(batch.images, batch.boxes, strict=True)
-                ]
-                augmenter.take_feedback(Feedback(batch.keys, [], findings))
-            else:
+            while request := augmenter.next_scoring_request():
+                augmenter.take_scores(score_frame(predictor, request))
+            if steps < STEPS:
+                batch = augmenter.next_batch()
                 augmenter.take_feedback(Feedback(batch.keys, student.step(batch)))
                 steps += 1
     return Trained(student, predictor, augmenter)

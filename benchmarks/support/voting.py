@@ -9,7 +9,8 @@ import numpy as np
 from pycocotools import mask as masks
 
 from slap_ros.core import head_shoulder
-from slap_ros.core.boxes import Box, class_iou, positives
+from slap_ros.core.association import class_iou
+from slap_ros.core.boxes import Box, positives
 from slap_ros.labeling.teachers.box_voter import BoxVoter
 from slap_ros.labeling.teachers.committee import Committee
 from slap_ros.labeling.teachers.factory import build_weak_labelers, load_committee

@@ -7,4 +7,3 @@ string[] views  # in which they saw each
 BoxList[] labels
 uint32 remaining  # batches that will follow even if no more frames are labelled
 Origin[] origins  # for the record of what a version was trained on
-bool audit  # whole, clean frames, which the student is to look at and not train on

@@ -1,4 +1,3 @@
 # Credit for one more batch. With no keys: the trainer has run dry, and has room for several.
 string[] keys
 float32[] losses
-Finding[] findings  # after an audit, one for each key

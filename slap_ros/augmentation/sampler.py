@@ -9,7 +9,7 @@ from slap_ros.augmentation.memory import ReplayMemory
 from slap_ros.augmentation.mining import MiningRounds
 from slap_ros.core.boxes import Box
 from slap_ros.core.images import shrink
-from slap_ros.core.messages import Origin, Velocity
+from slap_ros.core.messages import Origin, ScoringRequest, Velocity
 from slap_ros.core.settings.schema import Settings
 from slap_ros.sources.datasets import read_labelled
 
@@ -40,18 +40,12 @@ class BatchSampler:
         own = settings.training.labelled_data
         self._own = read_labelled(Path(own)) if own else []
 
-    def for_audit(self, size: int) -> dict[str, tuple[np.ndarray, list[Box]]]:
-        """The next frames of the round, if it has any left: whole, and of one shape."""
-        frames: dict[str, tuple[np.ndarray, list[Box]]] = {}
-        waiting = self._mining.waiting
-        while waiting and len(frames) < size:
-            if frame := self._memory.load(waiting[0], self._longest):
-                image, boxes = shrink(*frame, self._settings.input_size)
-                if any(image.shape != other.shape for other, _ in frames.values()):
-                    break
-                frames[waiting[0]] = image, boxes
-            del waiting[0]
-        return frames
+    def for_scoring(self) -> ScoringRequest | None:
+        """The next frame of the scoring pass, if one is under way."""
+        while self._mining.waiting:
+            if frame := self._memory.load(key := self._mining.waiting.pop(0), self._longest):
+                return ScoringRequest(key, *shrink(*frame, self._settings.input_size))
+        return None
 
     def for_training(self, count: int, batches: int) -> list[SampledFrame]:
         """Frames from the memory, then any of the user's own. `batches` have gone before."""

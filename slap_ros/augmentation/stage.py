@@ -10,7 +10,7 @@ from slap_ros.augmentation.policy import draw_effect, effect_shares
 from slap_ros.augmentation.sampler import BatchSampler, SampledFrame
 from slap_ros.core.boxes import positives
 from slap_ros.core.images import fitted
-from slap_ros.core.messages import Batch, Feedback, LabelledFrame
+from slap_ros.core.messages import Batch, Feedback, FrameScores, LabelledFrame, ScoringRequest
 from slap_ros.core.settings.schema import Settings
 from slap_ros.core.teacher_views import enhance
 from slap_ros.models.registry import family_of
@@ -66,17 +66,34 @@ class AugmenterStage:
         self._credit = min(self._credit + 1, AHEAD) if feedback.keys else AHEAD
         for key, loss in zip(feedback.keys, feedback.losses, strict=False):
             self.memory.note_loss(key, loss)
-        for key, finding in zip(feedback.keys, feedback.findings, strict=False):
-            self.mining.note(key, finding)
 
     def next_batch(self) -> Batch | None:
-        """None while the trainer has enough, or the frames have been used enough."""
+        """None while the trainer has enough to do, or the frames have been used enough."""
         size = self._settings.training.batch_size
         if not self._credit or self._views < size:
             return None
-        if batch := self._audit_batch(size) or self._training_batch(size):
+        if not (drawn := self._sampler.for_training(size, self._batches)):
+            return None
+        self._credit, self._views, self._batches = (
+            self._credit - 1,
+            self._views - size,
+            self._batches + 1,
+        )
+        self.mining.begin_if_due(self._batches)
+        if self._batches % SAVE_EVERY == 0 or self._views < size:
+            self._save()
+        return self._augmented(drawn, self._views // size)
+
+    def next_scoring_request(self) -> ScoringRequest | None:
+        """None unless a scoring pass is under way. Each takes a credit, as a batch does."""
+        if self._credit and (request := self._sampler.for_scoring()):
             self._credit -= 1
-        return batch
+            return request
+        return None
+
+    def take_scores(self, scores: FrameScores) -> None:
+        self._credit = min(self._credit + 1, AHEAD)
+        self.mining.note(scores)
 
     def close(self) -> None:
         self._save()
@@ -88,22 +105,6 @@ class AugmenterStage:
         most = min(each * stored, training.max_backlog * training.batch_size)
         self._views = min(self._views + each * frames, most)
         self._save()
-
-    def _audit_batch(self, size: int) -> Batch | None:
-        if not (frames := self._sampler.for_audit(size)):
-            return None
-        images, labels = zip(*frames.values(), strict=True)
-        return Batch([*frames], np.stack(images), list(labels), self._views // size, audit=True)
-
-    def _training_batch(self, size: int) -> Batch | None:
-        if not (drawn := self._sampler.for_training(size, self._batches)):
-            return None
-        self._views -= size
-        self._batches += 1
-        self.mining.begin_if_due(self._batches)
-        if self._batches % SAVE_EVERY == 0 or self._views < size:
-            self._save()
-        return self._augmented(drawn, self._views // size)
 
     def _augmented(self, drawn: list[SampledFrame], remaining: int) -> Batch:
         # A whole view has the shape that the camera's frames are served at. A crop is square.

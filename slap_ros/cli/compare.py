@@ -2,7 +2,6 @@
 
 import argparse
 import hashlib
-from collections import Counter
 from pathlib import Path
 
 from slap_ros import SlapError
@@ -16,6 +15,7 @@ from slap_ros.evaluation.average_precision import (
     Matches,
     agreement,
     average_precision,
+    count_labels,
     match_detections,
 )
 from slap_ros.storage.files import read_json
@@ -66,7 +66,7 @@ def _agreement(workdirs: list[Workdir], names: list[str]) -> str:
             for path, labels in frames.items()
         ]
         columns.append(matches)
-    counts = Counter(name for matches in columns[0] for name in matches.label_names)
+    counts = count_labels(columns[0])
     rows = [["all", counts.total(), *(f"{agreement(matches):.1f}" for matches in columns)]]
     rows += [
         [name, count, *(f"{average_precision(matches, name):.1f}" for matches in columns)]

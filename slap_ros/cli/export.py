@@ -8,9 +8,9 @@ from typing import Any
 from PIL import Image
 
 from slap_ros import SlapError
+from slap_ros.core.boxes import ANSWERED, PROPAGATED
 from slap_ros.detection.stored_versions import model_classes
 from slap_ros.evaluation.coco import annotation, category_ids
-from slap_ros.storage.annotations import ANSWERED, PROPAGATED
 from slap_ros.storage.files import write_json
 from slap_ros.storage.frames import stored_frames
 from slap_ros.storage.workdir import Workdir

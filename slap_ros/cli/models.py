@@ -10,7 +10,7 @@ from pathlib import Path
 from slap_ros import SlapError
 from slap_ros.cli.options import ONNX, prepare_output
 from slap_ros.core.decoding import read_image
-from slap_ros.core.images import fitted
+from slap_ros.core.images import fitted, input_shape
 from slap_ros.core.text import table
 from slap_ros.detection.stored_settings import stored_settings
 from slap_ros.detection.stored_versions import stored_version
@@ -110,7 +110,7 @@ def export_onnx(workdir: Workdir, number: int | None, shape: str, output: Path) 
         manifest = version.manifest
         size = fitted(width, height, manifest.input_size)
         write_atomically(output, to_onnx(version, size))
-    width, height = manifest.input_shape(size)
+    width, height = input_shape(size, vars(manifest))
     return (
         f"Wrote version {manifest.version} to {output}, for inputs of {width}x{height}. "
         "ONNX Runtime gives the same results as torch."

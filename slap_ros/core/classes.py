@@ -1,6 +1,6 @@
-"""Matching class names as people and data sets write them."""
+"""Class names: matching them as people write them, and the classes derived from others."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from slap_ros import SlapError
@@ -18,6 +18,8 @@ _VOC = {
     "tv": "tvmonitor",
 }
 _SYNONYMS = _VOC | {voc: coco for coco, voc in _VOC.items()}
+# What post-processing can add to a model's classes, each with the class that it comes from.
+_DERIVED = {head_shoulder.NAME: head_shoulder.SOURCE}
 
 
 def spellings(names: Iterable[str]) -> dict[str, str]:
@@ -45,10 +47,33 @@ def respell(boxes: Iterable[Box], classes: Iterable[str]) -> list[Box]:
 def resolve_classes(wanted: Sequence[str], known: Iterable[str]) -> frozenset[str]:
     """The model's own spelling of each wanted class. None wanted means all of its own."""
     spelling = spellings(known)
-    if wanted and head_shoulder.source_in(spelling):
-        spelling[head_shoulder.NAME] = head_shoulder.NAME
+    if wanted:
+        spelling |= {name: name for name in derivable_classes(spelling)}
     for name in wanted:
         if name.casefold() not in spelling:
             hint = did_you_mean(name.casefold(), spelling)
             raise SlapError(f"The model has no class '{name}'.{hint}")
     return frozenset(spelling[name.casefold()] for name in wanted or spelling)
+
+
+def derivable_classes(own: Iterable[str]) -> dict[str, str]:
+    """The classes that a model lacks but can derive, each with the model's name for its source."""
+    spelling = {name.casefold(): name for name in own}
+    return {
+        name: spelling[source]
+        for name, source in _DERIVED.items()
+        if source in spelling and name not in spelling
+    }
+
+
+def network_classes(wanted: Collection[str], own: Iterable[str]) -> dict[str, str]:
+    """The classes that the network itself must find, each with the wanted class that it is for."""
+    sources = derivable_classes(own)
+    for_derived = {sources[name]: name for name in wanted if name in sources}
+    return for_derived | {name: name for name in wanted if name not in sources}
+
+
+def protected_among(wanted: Iterable[str], protected: Iterable[str]) -> list[str]:
+    """A derived class is protected along with its source."""
+    listed = [*protected]
+    return sorted(named_among(wanted, [*listed, *derivable_classes(listed)]))

@@ -1,32 +1,43 @@
 """The derived class `head_shoulder`: its box from a person's keypoints, outline or box."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
+from slap_ros.core.association import associate
 from slap_ros.core.boxes import Box
+from slap_ros.core.detections import Detections
 
 NAME = "head_shoulder"
 SOURCE = "person"
+COCO_KEYPOINTS = 17
 OF_HEIGHT = 0.22  # of an upright person who is wholly in view
 
 
-def source_in(names: Collection[str]) -> str | None:
-    """The class that a model with these classes derives head-shoulders from, if it has to."""
-    spelling = {name.casefold(): name for name in names}
-    return None if NAME in spelling else spelling.get(SOURCE)
+def add_head_shoulders(boxes: Sequence[Box], instances: Sequence[Detections] = ()) -> list[Box]:
+    """The boxes, with each person followed by their head-shoulder box, which has the same score.
+
+    That box comes from the person's keypoints if some of the `instances` have them, else from a
+    mask, else from the person's own box.
+    """
+    heads: dict[int, Box] = {}
+    for found in sorted(instances, key=lambda one: one.keypoints is not None):
+        for index, row in associate(boxes, found, 0.5).items():
+            if head := _from_instance(boxes[index], found, row):
+                heads[index] = head
+    result = []
+    for index, box in enumerate(boxes):
+        is_person = box.name.casefold() == SOURCE
+        result += [box, heads.get(index) or from_box(box)] if is_person else [box]
+    return result
 
 
-def with_derived(classes: Mapping[int, str]) -> dict[int, str]:
-    return {**classes, max(classes) + 1: NAME} if source_in(classes.values()) else dict(classes)
-
-
-def underlying(wanted: Iterable[str], names: Collection[str]) -> frozenset[str]:
-    """The classes of its own that a model must find, to give those that are wanted."""
-    source = source_in(names)
-    return frozenset(source if source and name == NAME else name for name in wanted)
+def _from_instance(person: Box, found: Detections, row: int) -> Box | None:
+    if found.keypoints is not None and found.keypoints.shape[1] == COCO_KEYPOINTS:
+        return from_keypoints(person, found.keypoints[row, :, :2], found.keypoints[row, :, 2] > 0)
+    return None if found.masks is None else from_mask(person, found.masks[row])
 
 
 def from_keypoints(person: Box, points: np.ndarray, seen: np.ndarray) -> Box | None:

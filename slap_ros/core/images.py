@@ -1,6 +1,7 @@
 """Small operations on images, which are uint8 RGB arrays of height x width x 3 everywhere."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,6 +19,12 @@ def snapped(size: tuple[int, int], multiple: int, offset: int = 0) -> tuple[int,
     """The nearest width and height of the form k * multiple + offset."""
     width, height = (max(1, round((side - offset) / multiple)) * multiple + offset for side in size)
     return width, height
+
+
+def input_shape(size: tuple[int, int], traits: Mapping[str, Any]) -> tuple[int, int]:
+    """The width and height at which a network with these traits takes an image of this size."""
+    multiple, offset = traits.get("side_multiple", 1), traits.get("side_offset", 0)
+    return traits.get("stretch_to") or snapped(size, multiple, offset)
 
 
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:

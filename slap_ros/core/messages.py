@@ -9,6 +9,7 @@ import numpy as np
 
 from slap_ros.core.boxes import Box
 from slap_ros.core.clocks import Instant
+from slap_ros.core.detections import Detections
 
 REPLAY = "replay"  # the robot of a replay's frames
 Split = Literal["train", "held_out"]
@@ -53,7 +54,7 @@ class Sample:
     id: SampleId
     time: float  # the stream's clock, in seconds
     jpeg: bytes
-    detections: list[Box]
+    detections: Detections
     version: int
     captured: float = 0.0  # UTC, by the robot's clock
     condition: str = ""  # of the road or the weather, if that is known
@@ -105,17 +106,8 @@ class Batch:
     boxes: list[list[Box]]
     remaining: int  # batches that will follow even if no more frames are labelled
     origins: list[Origin] = field(default_factory=list)  # of those frames that have times
-    audit: bool = False  # whole, clean frames, which the student is to look at and not train on
     easy: np.ndarray | None = None  # the images before their effects, as the teachers saw them
     views: list[str] = field(default_factory=list)  # in which they saw each
-
-
-@dataclass(frozen=True)
-class Finding:
-    """What the student makes of a frame. Corners are fractions of its width and height."""
-
-    labels: list[Box]  # its positives, each with the student's score for it
-    false_positives: list[Box]
 
 
 @dataclass(frozen=True)
@@ -127,4 +119,21 @@ class Feedback:
 
     keys: list[str]
     losses: list[float]
-    findings: list[Finding] = field(default_factory=list)  # after an audit, in place of losses
+
+
+@dataclass(frozen=True)
+class ScoringRequest:
+    """A stored frame, whole and clean, on which the student is to be run."""
+
+    key: str
+    image: np.ndarray
+    labels: list[Box]
+
+
+@dataclass(frozen=True)
+class FrameScores:
+    """The answer to a `ScoringRequest`. Corners are fractions of the width and height."""
+
+    key: str
+    labels: list[Box]  # the frame's positives, each with the student's score for it
+    false_positives: list[Box]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from slap_ros.core.boxes import Box
+from slap_ros.core.detections import Detections
 
 PLAIN, INVERTED = "", "inverted"
 MID_GREY = 0.45
@@ -52,14 +52,10 @@ def enhance(image: np.ndarray, view: str) -> np.ndarray:
     return _ENHANCED[view](image) if view in _ENHANCED else image
 
 
-def detect_in_view(
-    detect: Callable[[np.ndarray], list[Box]], image: np.ndarray, view: str
-) -> list[Box]:
-    """What is found in the view, in the image's own coordinates."""
-    turns = QUARTER_TURNS.get(view, 0)
-    shown = np.ascontiguousarray(np.rot90(enhance(image, view), turns))
-    boxes, (height, width) = detect(shown), shown.shape[:2]
-    for _ in range(turns):  # back, clockwise
-        boxes = [box.at(np.take(box.xyxy, [1, 0, 3, 2])).moved(-1, 1, height) for box in boxes]
-        height, width = width, height
-    return boxes
+def apply_view(image: np.ndarray, view: str) -> np.ndarray:
+    return np.ascontiguousarray(np.rot90(enhance(image, view), QUARTER_TURNS.get(view, 0)))
+
+
+def undo_view(detections: Detections, shown: np.ndarray, view: str) -> Detections:
+    """From the pixels of what `apply_view` gave to those of the original image."""
+    return detections.rotated(-QUARTER_TURNS.get(view, 0), shown)

@@ -19,3 +19,8 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Markdown, which reads well in a terminal too."""
     return tabulate(rows, header, tablefmt="github", disable_numparse=True, missingval="-")
+
+
+def first_few(items: Sequence[str], count: int) -> str:
+    """As in "a, b and 7 more"."""
+    return ", ".join(items[:count]) + f" and {len(items) - count} more" * (len(items) > count)

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from slap_ros import SlapError
-from slap_ros.core.boxes import Box, corners, expanded
+from slap_ros.core.boxes import Box, expanded
+from slap_ros.core.detections import Detections, corners
 
 ENOUGH = 0.05  # share of a region's pixels that must have a depth
 SAMPLES = 64  # along each side of a box, at most
@@ -20,7 +21,7 @@ class CameraModel:
     distortion: np.ndarray
     fisheye: bool = False
 
-    def check(self, boxes: list[Box], depth: np.ndarray) -> None:
+    def check(self, boxes: Detections, depth: np.ndarray) -> None:
         """Refuse what would give wrong places without a sign of it."""
         width, height = self.size
         if (corners(boxes)[:, 2:] > (width + 1, height + 1)).any():

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from slap_ros import SlapError
-from slap_ros.core.boxes import Box
+from slap_ros.core.detections import Detections
 from slap_ros.core.settings.schema import Settings
 
 _TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
@@ -41,15 +41,10 @@ class Mounting:
     def upright(self, image: np.ndarray) -> np.ndarray:
         return cv2.rotate(image, _TURNS[self.degrees]) if self.degrees else image
 
-    def to_camera(self, boxes: list[Box], upright: np.ndarray) -> list[Box]:
+    def to_camera(self, detections: Detections, upright: np.ndarray) -> Detections:
         """From the pixels of the upright image."""
-        height, width = upright.shape[:2]
-        for _ in range(self.degrees // 90):  # each a quarter turn back
-            corners = (box.xyxy for box in boxes)
-            turned = [(y0, width - x1, y1, width - x0) for x0, y0, x1, y1 in corners]
-            boxes, width, height = [*map(Box.at, boxes, turned)], height, width
-        return boxes
+        return detections.rotated(self.degrees // 90, upright)
 
-    def detect(self, detector: Callable[[np.ndarray], list[Box]], image: np.ndarray) -> list[Box]:
+    def detect(self, detector: Callable[[np.ndarray], Detections], image: np.ndarray) -> Detections:
         upright = self.upright(image)
         return self.to_camera(detector(upright), upright)

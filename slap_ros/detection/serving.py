@@ -1,6 +1,7 @@
 """Which version serves: the hot swap, pins, and the fall-back after a power cut."""
 
 import logging
+import shlex
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -71,7 +72,8 @@ class ModelServer:
     def want(self, number: int) -> tuple[bool, str]:
         """Serve the trainer's choice, or keep it for when the pin is lifted."""
         if self.settings.promote == "manual":
-            return False, f"Promotion is manual. To serve it, run: slap models --use {number}"
+            hint = self.promotion_hint(number)
+            return not hint, hint or f"Version {number} serves."
         if number != self.state.wanted:
             self.state.wanted = number
             self._save()
@@ -79,6 +81,18 @@ class ModelServer:
             return True, f"Version {number} serves."
         is_return = number == 0 < self.current.manifest.version
         return self.update(number, "promoted" if number else "returned" if is_return else "INT8")
+
+    def promotion_hint(self, best: int) -> str:
+        """How to serve the trainer's choice by hand, or "" if it serves already."""
+        if best == (serving := self.current.manifest.version):
+            return ""
+        command = shlex.join(
+            ["slap", "models", "--workdir", str(self._workdir.root), "--use", str(best)]
+        )
+        return (
+            f"The gate chose version {best}. Promotion is manual, so version {serving} serves. "
+            f"To switch, run: {command}"
+        )
 
     def change(self, values: Mapping[str, Any]) -> None:
         """Change settings from the next frame on. Raises SlapError, and then changes nothing."""

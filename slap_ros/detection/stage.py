@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slap_ros.core.boxes import Box
 from slap_ros.core.clocks import Instant
+from slap_ros.core.detections import Detections
 from slap_ros.core.images import is_blank, shrink, to_jpeg
 from slap_ros.core.messages import Sample, SampleId
 from slap_ros.detection.mounting import Mounting
@@ -14,15 +14,15 @@ from slap_ros.detection.serving import ModelServer
 from slap_ros.detection.stream_clock import StreamClock
 from slap_ros.detection.tracker import Tracker
 
-DOUBTFUL = 0.3  # weaker boxes than the threshold keep tracks alive, and show where it struggles
+WEAK_SCORE = 0.3  # boxes from here to the threshold keep tracks alive, and go into samples
 SAMPLE_SIZE = 1920  # longer side, at most
 
 
 @dataclass(frozen=True)
-class Result:
-    detections: list[Box]  # in the camera's pixels
+class FrameResult:
+    detections: Detections  # to publish, in the camera's pixels
     upright: np.ndarray
-    with_doubtful: list[Box]  # in the upright image's
+    tracked: Detections  # with the weak ones, in the upright image's pixels
     version: int
     blank: bool
 
@@ -38,7 +38,7 @@ class DetectorStage:
         self._time = 0.0
         self._manifest: object = None
 
-    def detect(self, image: np.ndarray) -> Result:
+    def detect(self, image: np.ndarray) -> FrameResult:
         image = self._mounting.upright(image)
         serving, threshold = self._server.current, self._server.settings.threshold
         if image.shape != self._shape or self.clock.time < self._time:
@@ -50,12 +50,14 @@ class DetectorStage:
             facts = {"camera": self._camera, "stamp": self.clock.stamp}
             self._server.history.note("first_frame", version=serving.manifest.version, **facts)
 
-        found = serving.predictor.detect(image, min(DOUBTFUL, threshold))
+        found = serving.predictor.detect(image, min(WEAK_SCORE, threshold))
         tracked = self._tracker.update(found, threshold)
-        sure = self._mounting.to_camera([box for box in tracked if box.score >= threshold], image)
-        return Result(sure, image, tracked, serving.manifest.version, not found and is_blank(image))
+        published = self._mounting.to_camera(tracked[tracked.scores >= threshold], image)
+        blank = not found and is_blank(image)
+        return FrameResult(published, image, tracked, serving.manifest.version, blank)
 
-    def sample(self, identity: SampleId, result: Result) -> Sample:
-        small, boxes = shrink(result.upright, result.with_doubtful, SAMPLE_SIZE)
-        sample = Sample(identity, self.clock.time, to_jpeg(small), boxes, result.version)
+    def sample(self, identity: SampleId, result: FrameResult) -> Sample:
+        small, boxes = shrink(result.upright, result.tracked, SAMPLE_SIZE)
+        detections = Detections.of(boxes)
+        sample = Sample(identity, self.clock.time, to_jpeg(small), detections, result.version)
         return replace(sample, captured=time.time(), instant=Instant.now())

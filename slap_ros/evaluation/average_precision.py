@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slap_ros.core.boxes import Box, class_iou, corners, in_ignore_regions, positives
+from slap_ros.core.association import associate
+from slap_ros.core.boxes import Box, in_ignore_regions, positives
+from slap_ros.core.detections import Detections, class_names, corners
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 MANY_LABELS = 50  # from which the AP of a class is steady
@@ -15,42 +17,33 @@ MANY_EMPTY = 4  # frames, from which the empty ones count as much as a class
 
 @dataclass(frozen=True)
 class Matches:
-    """One model's detections on one image, marked against its labels."""
+    """One model's detections on one image, matched to its labels."""
 
     names: np.ndarray  # D
     scores: np.ndarray  # D
-    hits: np.ndarray  # D x OVERLAPS
+    hits: np.ndarray  # D x IOU_THRESHOLDS
     ignored: np.ndarray  # D: in an ignore region, so not wrong even if no hit
     label_names: list[str]  # the class of each positive label
 
-    def true_positives(self, name: str, threshold: float) -> int:
-        return int((self._published(name, threshold) & self.hits[:, 0]).sum())
-
-    def false_positives(self, name: str, threshold: float) -> int:
-        return int((self._published(name, threshold) & ~self.hits[:, 0] & ~self.ignored).sum())
-
-    def _published(self, name: str, threshold: float) -> np.ndarray:
+    def published(self, name: str, threshold: float) -> np.ndarray:
         return np.asarray((self.names == name) & (self.scores >= threshold))
 
 
 def match_detections(detections: Sequence[Box], labels: Sequence[Box]) -> Matches:
-    """`detections` come best first. Each label is claimed once at each overlap."""
-    wanted = positives(labels)
+    """As COCO does it: in order of score, each detection takes the free label that it fits best.
+
+    `detections` must come best first.
+    """
+    targets, ranks = Detections.of(positives(labels)), np.arange(len(detections))[:, None]
     hits = np.zeros((len(detections), len(IOU_THRESHOLDS)), bool)
-    free = np.ones((len(IOU_THRESHOLDS), len(wanted)), bool)
-    for index, overlap in enumerate(class_iou(detections, wanted) if wanted else []):
-        offered = free * overlap
-        hits[index] = offered.max(1) >= IOU_THRESHOLDS
-        free[hits[index], offered.argmax(1)[hits[index]]] = False
+    for column, min_iou in enumerate(IOU_THRESHOLDS):
+        pairs = associate(detections, targets, min_iou, priority=lambda overlap: overlap - ranks)
+        hits[list(pairs), column] = True
     regions = corners([box for box in labels if box.ignore])
-    return Matches(
-        np.array([box.name for box in detections], str),
-        np.array([box.score for box in detections]),
-        hits,
-        # A loose box on a positive is wrong at the strict overlaps, ignore region or not.
-        in_ignore_regions(corners(detections), regions) & ~hits[:, 0],
-        [box.name for box in wanted],
-    )
+    # A loose box on a positive is wrong at the strict thresholds, ignore region or not.
+    ignored = in_ignore_regions(corners(detections), regions) & ~hits[:, 0]
+    scores = np.array([box.score for box in detections])
+    return Matches(class_names(detections), scores, hits, ignored, targets.names.tolist())
 
 
 def agreement(images: Sequence[Matches]) -> float:
@@ -65,7 +58,7 @@ def weighted_agreement(images: Sequence[Matches]) -> float:
 
 
 def _mean_ap(images: Sequence[Matches], many: int) -> float:
-    counts = Counter(name for matches in images for name in matches.label_names)
+    counts = count_labels(images)
     terms = [(average_precision(images, name), count / many) for name, count in counts.items()]
     if empty := [matches for matches in images if not matches.label_names]:
         terms.append((_empty_frame_score(empty), len(empty) / MANY_EMPTY))
@@ -94,3 +87,16 @@ def _empty_frame_score(empty: Sequence[Matches]) -> float:
     """AP needs labels. This is 100 less the Brier score of each frame's best box."""
     worst = np.array([matches.scores[~matches.ignored].max(initial=0) for matches in empty])
     return float(100 * (1 - (worst**2).mean()))
+
+
+def count_labels(images: Sequence[Matches]) -> Counter[str]:
+    return Counter(name for matches in images for name in matches.label_names)
+
+
+def true_positives(images: Sequence[Matches], name: str, threshold: float) -> int:
+    return sum(int((one.published(name, threshold) & one.hits[:, 0]).sum()) for one in images)
+
+
+def false_positives(images: Sequence[Matches], name: str, threshold: float) -> int:
+    each = (one.published(name, threshold) & ~one.hits[:, 0] & ~one.ignored for one in images)
+    return sum(int(is_false.sum()) for is_false in each)

@@ -1,4 +1,4 @@
-"""Telling a difference between two models from noise, block by block."""
+"""A paired test of the difference between two models, with a block jackknife."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,12 +23,9 @@ class Difference:
             settings.min_gain, self.error * float(stdtrit(self.blocks - 1, settings.confidence))
         )
 
-    def slack(self, settings: GateSettings) -> float:
+    def tolerance(self, settings: GateSettings) -> float:
         """The loss that still counts as no worse: one standard error, and at most `min_gain`."""
         return min(settings.min_gain, self.error)
-
-    def is_gain(self, settings: GateSettings) -> bool:
-        return self.mean > self.margin(settings)
 
     def is_loss(self, settings: GateSettings) -> bool:
         return -self.mean > self.margin(settings)
@@ -40,7 +37,7 @@ def compare(
     samples: Sequence[ValidationSample],
     measure: Callable[[list[Matches]], float] = weighted_agreement,
 ) -> Difference:
-    """`first` minus `second` on all the questions. Needs two blocks or more.
+    """`first` minus `second` on all the samples. Needs two blocks or more.
 
     The error is the jackknife's, which leaves out one block at a time: AP is no mean of blocks.
     """

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slap_ros.core.boxes import STATIONARY_IOU, Box, class_iou, pair_up
+from slap_ros.core.association import associate, class_iou
+from slap_ros.core.boxes import STATIONARY_IOU, Box
 from slap_ros.core.messages import Sample
 
 REMEMBERED = 5  # labelled frames for which a track that is not seen lasts
@@ -30,15 +31,22 @@ class Linker:
 
     def link(self, labels: list[Box], sample: Sample) -> list[Box]:
         """A label goes on with a track that was in its place, or that the detector followed."""
-        seen = pair_up(class_iou(labels, sample.detections), least=0.5)
-        live = [sample.detections[seen[i]].track if i in seen else 0 for i in range(len(labels))]
-        overlap = class_iou(labels, [track.box for track in self._tracks])
-        followed = [
-            [_follows(track, box, number, sample.time) for track in self._tracks]
-            for box, number in zip(labels, live, strict=True)
+        detected = associate(labels, sample.detections, 0.5)
+        live = [
+            sample.detections[detected[i]].track if i in detected else 0 for i in range(len(labels))
         ]
-        stays = overlap >= STATIONARY_IOU
-        pairs = pair_up(overlap * stays + np.reshape(followed, overlap.shape) / 2, least=0.5)
+        is_followed = np.array(
+            [
+                [_follows(track, box, live_id, sample.time) for track in self._tracks]
+                for box, live_id in zip(labels, live, strict=True)
+            ]
+        ).reshape(len(labels), len(self._tracks))
+        pairs = associate(
+            labels,
+            [track.box for track in self._tracks],
+            min_iou=np.where(is_followed, 0, STATIONARY_IOU),
+            priority=lambda overlap: overlap * (overlap >= STATIONARY_IOU) + is_followed / 2,
+        )
 
         tracks = []
         for index, box in enumerate(labels):
@@ -46,7 +54,8 @@ class Linker:
             number, in_place = sample.id.sequence % 2**43 * 1000 + index % 1000, 0
             if index in pairs:
                 old = self._tracks[pairs[index]]
-                number, in_place = old.box.track, (old.in_place + 1) * stays[index, pairs[index]]
+                has_stayed = class_iou([box], [old.box])[0, 0] >= STATIONARY_IOU
+                number, in_place = old.box.track, (old.in_place + 1) * has_stayed
             tracks.append(_Track(replace(box, track=number), live[index], sample.time, in_place))
         unseen = [
             replace(track, misses=track.misses + 1)

@@ -1,22 +1,25 @@
-"""Which samples are worth the teachers' time: one per stretch, the easiest and most telling."""
+"""Which samples are worth the teachers' time: the best one of each stretch."""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from slap_ros.core.boxes import Box, class_iou, pair_up, positives
+from slap_ros.core.association import associate
+from slap_ros.core.boxes import Box, positives
+from slap_ros.core.detections import Detections
 from slap_ros.core.messages import Sample, Velocity
 from slap_ros.core.settings.schema import Settings
 from slap_ros.labeling.splits import Signature, SplitAssignment
 
 NEW_VIEW = 0.25  # share of the cells whose change ends a stretch early
-MOST_PATIENCE = 4  # times the stretch length, while the live detector needs no teaching
+MAX_BACKOFF = 4  # times the stretch length, while the live detector agrees with the teachers
 
 
 @dataclass(frozen=True)
 class FrameCandidate:
     sample: Sample
+    image: np.ndarray
     signature: Signature
     assignment: SplitAssignment
     velocity: Velocity
@@ -24,9 +27,9 @@ class FrameCandidate:
 
 
 def quality_score(
-    grey: np.ndarray, detections: list[Box], previous: list[Box], threshold: float
+    grey: np.ndarray, detections: Detections, previous: Detections, threshold: float
 ) -> float:
-    """High for a sharp, well-lit frame on which the live detector wavers."""
+    """High for a sharp, well-lit frame on which the live detector's boxes flicker."""
     # Smoothed first, or the grain of a dark frame would pass for sharpness.
     sharpness = cv2.Laplacian(cv2.GaussianBlur(grey, (3, 3), 0), cv2.CV_32F).std()
     light = min(float(grey.mean()) / 100, 1.0)
@@ -44,14 +47,14 @@ class Selector:
         self._settings = settings
         self._first: FrameCandidate | None = None
         self._best: FrameCandidate | None = None
-        self._patience = 1
+        self._backoff = 1
 
     def offer(self, candidate: FrameCandidate) -> FrameCandidate | None:
         """Returns the pick of the stretch that this candidate ends, if it ends one."""
         pick = self.flush() if self._ends_stretch(candidate) else None
         if self._best is None:
             self._first = self._best = candidate
-        elif self._is_choosy(candidate) and candidate.quality > self._best.quality:
+        elif self._picks_best(candidate) and candidate.quality > self._best.quality:
             self._best = candidate
         return pick
 
@@ -63,10 +66,10 @@ class Selector:
         """Spend the teachers where the live detector disagrees with them, and spare them else."""
         found = [box for box in pick.sample.detections if box.score >= self._settings.threshold]
         wanted = positives(labels)
-        agreed = len(pair_up(class_iou(found, wanted), 0.75)) == max(len(found), len(wanted))
-        self._patience = min(self._patience * 2, MOST_PATIENCE) if agreed else 1
+        agreed = len(associate(found, wanted, 0.75)) == max(len(found), len(wanted))
+        self._backoff = min(self._backoff * 2, MAX_BACKOFF) if agreed else 1
 
-    def _is_choosy(self, candidate: FrameCandidate) -> bool:
+    def _picks_best(self, candidate: FrameCandidate) -> bool:
         # Held-out frames are taken as they come, to stand for all that the robot sees.
         return self._settings.labeling.select and candidate.assignment.split == "train"
 
@@ -79,7 +82,7 @@ class Selector:
         ):
             return True
         length = self._settings.labeling.stretch_seconds
-        length *= self._patience if self._is_choosy(candidate) else 1
+        length *= self._backoff if self._picks_best(candidate) else 1
         moved = (
             candidate.signature.changes(first.signature.cells[None])[0] / first.signature.cells.size
         )

@@ -94,7 +94,7 @@ class LabelerStage:
             return []
         quality = quality_score(grey, sample.detections, previous, self._settings.threshold)
         pick = stream.selector.offer(
-            FrameCandidate(sample, signature, assignment, velocity, quality)
+            FrameCandidate(sample, image, signature, assignment, velocity, quality)
         )
         return self._label(stream, pick)
 
@@ -165,7 +165,7 @@ class LabelerStage:
         self._splitter.mark_labelled(pick.assignment, pick.signature)
         if split == "held_out":
             stream.last_held_out = pick.assignment.view
-        image, history = decode_bytes(sample.jpeg), tuple(stream.history)
+        image, history = pick.image, tuple(stream.history)
         scene = Scene(
             image, sample.time, history, stream.last_vote, split == "held_out", stream.domain
         )

@@ -1,11 +1,13 @@
 """Tells that a camera is parked, although a screen or a fan in its view never rests."""
 
 from collections import deque
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from slap_ros.core.boxes import STATIONARY_IOU, Box, class_iou
+from slap_ros.core.association import class_iou
+from slap_ros.core.boxes import STATIONARY_IOU, Box
 from slap_ros.storage.thumbnails import CELLS
 
 CHANGE = 6  # grey levels from which a cell has changed
@@ -26,10 +28,12 @@ class Stillness:
         self._threshold = threshold
         self._changes: deque[np.ndarray] = deque(maxlen=REMEMBERED)
         self._last: np.ndarray | None = None
-        self._counted: tuple[np.ndarray, list[Box]] | None = None  # the last that was not parked
+        self._counted: tuple[np.ndarray, Sequence[Box]] | None = (
+            None  # the last that was not parked
+        )
         self._wait = self._waited = 0
 
-    def is_parked(self, grey: np.ndarray, detections: list[Box]) -> bool:
+    def is_parked(self, grey: np.ndarray, detections: Sequence[Box]) -> bool:
         cells = cv2.resize(grey, CELLS, interpolation=cv2.INTER_AREA)
         self._note(cells)
         before, known = self._counted or (cells, [])

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from slap_ros import SlapError
+from slap_ros.core.images import input_shape
 from slap_ros.models.adapters.tensors import centres
 from slap_ros.models.export import load_weights
 from slap_ros.models.runtime.box_correction import shape_key
@@ -48,7 +49,7 @@ def to_onnx(version: Version, size: tuple[int, int]) -> bytes:
         raise SlapError("This needs two more libraries: pip install onnx onnxruntime") from error
     manifest = version.manifest
     served = _Served(load_weights(version).network, manifest, shape_key(*size)).eval()
-    width, height = manifest.input_shape(size)
+    width, height = input_shape(size, vars(manifest))
     first, second = torch.rand(2, 1, 3, height, width, generator=torch.Generator().manual_seed(0))
     written = io.BytesIO()
     try:

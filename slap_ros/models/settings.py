@@ -83,11 +83,11 @@ def _family_defaults(model: str, student: str) -> dict[str, Any]:
 
 
 def _defaults_for(values: Mapping[str, Any]) -> dict[str, Any]:
-    model = str(values.get("model", DEFAULT_MODEL))
+    model, student = values.get("model", DEFAULT_MODEL), values.get("student", "")
+    if not (isinstance(model, str) and isinstance(student, str)):
+        return {}  # validation names the fault
     size = None if "input_size" in values else native_size(model)
-    return _family_defaults(model, str(values.get("student", ""))) | (
-        {"input_size": size} if size else {}
-    )
+    return _family_defaults(model, student) | ({"input_size": size} if size else {})
 
 
 def _mappings_as_lists(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from slap_msgs.msg import PseudoLabels, TrainingBatch, TrainingFeedback
+from slap_msgs.msg import FrameScores, PseudoLabels, ScoringRequest, TrainingBatch, TrainingFeedback
 
 from slap_ros.nodes.support import convert
 from slap_ros.nodes.support.base import Mailbox, latched
@@ -19,6 +19,8 @@ class AugmenterNode(LearnerNode):
         super().__init__("augmenter")
         self._inbox: Mailbox[Any] = Mailbox(128)
         self._batches = self.create_publisher(TrainingBatch, "training_batches", 4)
+        self._requests = self.create_publisher(ScoringRequest, "scoring_requests", 4)
+        self.create_subscription(FrameScores, "frame_scores", self._inbox.put, 4)
         self.create_subscription(PseudoLabels, "pseudo_labels", self._inbox.put, latched(32))
         self.create_subscription(TrainingFeedback, "training_feedback", self._inbox.put, 4)
 
@@ -41,10 +43,14 @@ class AugmenterNode(LearnerNode):
         self._stage.take_answers()
         message = self._inbox.get(timeout=1)
         while message is not None:
-            if not isinstance(message, PseudoLabels):
+            if isinstance(message, TrainingFeedback):
                 self._stage.take_feedback(convert.feedback_in(message))
+            elif isinstance(message, FrameScores):
+                self._stage.take_scores(convert.frame_scores_in(message))
             elif not message.held_out:
                 self.store(convert.labels_in(message), self._stage.add, self._quota)
             message = self._inbox.get()
+        while request := self._stage.next_scoring_request():
+            self._requests.publish(convert.scoring_request_out(request))
         while batch := self._stage.next_batch():
             self._batches.publish(convert.batch_out(batch))

@@ -6,7 +6,14 @@ import zlib
 from contextlib import suppress
 from typing import Any
 
-from slap_msgs.msg import PseudoLabels, TrainingBatch, TrainingFeedback, TrainingStatus
+from slap_msgs.msg import (
+    FrameScores,
+    PseudoLabels,
+    ScoringRequest,
+    TrainingBatch,
+    TrainingFeedback,
+    TrainingStatus,
+)
 from slap_msgs.srv import GetModel, UpdateModel
 from std_msgs.msg import UInt32
 
@@ -30,9 +37,10 @@ class TrainerNode(LearnerNode):
     def __init__(self) -> None:
         super().__init__("trainer")
         self._frames: Mailbox[Any] = Mailbox(128)
-        self._batches: Mailbox[Any] = Mailbox(8)
+        self._work: Mailbox[Any] = Mailbox(8)  # batches and scoring requests
         self._versions = ModelStore(self.workdir.trainer)
         self._feedback = self.create_publisher(TrainingFeedback, "training_feedback", 4)
+        self._scores = self.create_publisher(FrameScores, "frame_scores", 4)
         self._status_out = self.create_publisher(TrainingStatus, "training_status", latched())
         self._wanted = self.create_publisher(UInt32, "wanted_version", latched())
         self._update_model = self.create_client(UpdateModel, "update_model")
@@ -42,7 +50,8 @@ class TrainerNode(LearnerNode):
         self._may_log, self._may_tell = Throttle(15), Throttle(0.5)
         self._may_report = Throttle(REPORT_SECONDS)
         self.create_subscription(PseudoLabels, "pseudo_labels", self._frames.put, latched(32))
-        self.create_subscription(TrainingBatch, "training_batches", self._batches.put, 4)
+        self.create_subscription(TrainingBatch, "training_batches", self._work.put, 4)
+        self.create_subscription(ScoringRequest, "scoring_requests", self._work.put, 4)
         self.create_service(GetModel, "get_model", self._on_get_model)
 
     def start(self) -> None:
@@ -90,13 +99,17 @@ class TrainerNode(LearnerNode):
 
     def _train(self) -> bool:
         stage = self._stage
-        if not (batch := self._batches.get(timeout=1)):
+        if not (message := self._work.get(timeout=1)):
             if stage.can_train:
                 self._feedback.publish(convert.feedback_out(Feedback([], [])))
             return False
         start = time.monotonic()
-        self._feedback.publish(convert.feedback_out(stage.take(convert.batch_in(batch))))
-        self._report.note_step()
+        if isinstance(message, ScoringRequest):
+            scores = stage.score(convert.scoring_request_in(message))
+            self._scores.publish(convert.frame_scores_out(scores))
+        else:
+            self._feedback.publish(convert.feedback_out(stage.step(convert.batch_in(message))))
+            self._report.note_step()
         self._trained_at = time.monotonic()
         if self._may_log():
             log.info("Step %d, loss %.2f.", stage.state.steps, stage.loss)
@@ -134,8 +147,6 @@ class TrainerNode(LearnerNode):
         self._announced, self._may_report = best, Throttle(REPORT_SECONDS)
         if self.settings.promote == "auto":
             self._promote(best.version)
-        else:
-            log.info("To serve it, run: slap models --use %d", best.version)
 
     def _promote(self, version: int) -> None:
         def answered(call: Any) -> None:

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from slap_ros import SlapError
 from slap_ros.core.boxes import Box, positives
 from slap_ros.core.decoding import image_size
+from slap_ros.core.detections import Detections
 from slap_ros.detection.mounting import Mounting
 from slap_ros.evaluation import coco
 from slap_ros.models.predictor import Predictor
@@ -42,16 +43,17 @@ class GroundTruth:
                 f"position, and {source.path} has frames 1 to {source.total}."
             )
         unseen, by_id = unlearnt(learnt, list(images)), labels.boxes()
-        chosen = {}
-        for position, size in _sizes(source, unseen or list(images)).items():
+        chosen = {position: by_id[images[position].id] for position in unseen or images}
+        with_size = [position for position in chosen if images[position].width]
+        for position, size in (_sizes(source, with_size) if with_size else {}).items():
             scale = images[position].scale_to(*size, path)
-            chosen[position] = [box.moved(*scale) for box in by_id[images[position].id]]
+            chosen[position] = [box.moved(*scale) for box in chosen[position]]
         if not any(map(positives, chosen.values())):
             raise SlapError(f"{path} has no boxes on the frames to be scored.")
         return cls(source, chosen, includes_learnt=not unseen)
 
     def score(self, models: dict[str, Predictor], mounting: Mounting) -> dict[str, Any]:
-        found: dict[str, dict[int, list[Box]]] = {name: {} for name in models}
+        found: dict[str, dict[int, Detections]] = {name: {} for name in models}
         for frame in tqdm(self.source, "Scoring", unit="frame", disable=None):
             if frame.position in self.boxes and (image := frame.image()) is not None:
                 for name, model in models.items():

@@ -99,10 +99,14 @@ class Replay:
     def _step(self) -> bool:
         self._tidy()
         self.augmenter.take_feedback(Feedback([], []))
-        if not self.trainer.can_train or (batch := self.augmenter.next_batch()) is None:
+        if not self.trainer.can_train:
             return False
-        self.augmenter.take_feedback(self.trainer.take(batch))
-        if not batch.audit and math.isfinite(self.trainer.loss):
+        while request := self.augmenter.next_scoring_request():
+            self.augmenter.take_scores(self.trainer.score(request))
+        if not (batch := self.augmenter.next_batch()):
+            return False
+        self.augmenter.take_feedback(self.trainer.step(batch))
+        if math.isfinite(self.trainer.loss):
             self.on_step(batch)
         return True
 

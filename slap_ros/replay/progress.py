@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 
+from slap_ros.reporting.metrics import CURVE_POINTS
 from slap_ros.sources.source import Source
 from slap_ros.storage.files import read_record, write_json
 from slap_ros.storage.workdir import Workdir
-
-CURVE_POINTS = 2000  # beyond that, every other point is dropped
 
 
 @dataclass

@@ -3,8 +3,7 @@
 from collections import deque
 
 from slap_ros.core.settings.schema import Settings
-from slap_ros.replay.progress import CURVE_POINTS
-from slap_ros.reporting.metrics import by_condition, decisions, latest_frames
+from slap_ros.reporting.metrics import CURVE_POINTS, by_condition, decisions, latest_frames
 from slap_ros.reporting.report import PAIRS, write_report
 from slap_ros.storage.workdir import Workdir
 from slap_ros.training.advice import Advice

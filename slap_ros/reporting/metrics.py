@@ -17,6 +17,8 @@ from slap_ros.storage.trainer_state import decision_log
 from slap_ros.storage.workdir import Workdir
 from slap_ros.training.validation import latest_blocks, validation_samples
 
+CURVE_POINTS = 2000  # beyond that, every other point is dropped
+
 REPORT_FRAMES = 8  # for the agreement per condition; each is run in 8 conditions by 2 models
 DECISIONS = 500
 Shown = list[tuple[np.ndarray, Labels]]

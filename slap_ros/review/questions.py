@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from slap_ros.core.boxes import STATIONARY_IOU, Box, corners, iou
+from slap_ros.core.boxes import STATIONARY_IOU, Box, iou
+from slap_ros.core.detections import corners
 from slap_ros.core.messages import Labels, SampleId
 
 STILL = 3  # frames in one place, from which an object is taken to be fixed

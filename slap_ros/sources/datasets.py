@@ -12,6 +12,7 @@ from slap_ros import SlapError
 from slap_ros.core.boxes import Box
 from slap_ros.core.classes import spellings
 from slap_ros.core.decoding import image_size, read_image
+from slap_ros.core.text import first_few
 from slap_ros.sources.coco_labels import Coco, ImageFinder
 from slap_ros.sources.listing import files_under, is_image
 from slap_ros.sources.yolo_labels import find_classes, read_yolo
@@ -56,7 +57,7 @@ def read_labelled_for(folder: str, classes: Iterable[str]) -> list[LabelledImage
     examples, known = read_labelled(Path(folder)) if folder else [], spellings(classes)
     counts = Counter(box.name for example in examples for box in example.boxes)
     others = [f"'{name}' ({n})" for name, n in counts.most_common() if name.casefold() not in known]
-    listed = ", ".join(others[:10]) + f" and {len(others) - 10} more" * (len(others) > 10)
+    listed = first_few(others, 10)
     if others and len(others) == len(counts):
         raise SlapError(f"None of the classes in {folder} is one to be detected: {listed}.")
     if others:

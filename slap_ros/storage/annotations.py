@@ -14,7 +14,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from slap_ros.core.boxes import STATIONARY_IOU, Box, class_iou, corners, iou
+from slap_ros.core.association import class_iou
+from slap_ros.core.boxes import ANSWERED, PROPAGATED, STATIONARY_IOU, Box, iou
+from slap_ros.core.detections import corners
 from slap_ros.core.messages import Labels, SampleId, Times
 from slap_ros.storage.files import sync, write_atomically
 from slap_ros.storage.ownership import explain_os_error
@@ -22,7 +24,6 @@ from slap_ros.storage.retention import Predicate
 
 log = logging.getLogger(__name__)
 MOST = 5000  # then the oldest go
-ANSWERED, PROPAGATED = "person", "person_track"  # origins of a label
 SAME = 0.6  # IoU from which another box of a class is of the object that was answered for
 TWIN = 0.85  # and from which a box of any class is
 
@@ -169,7 +170,7 @@ def _without(boxes: list[Box], named: list[Box]) -> list[Box]:
     return [
         box
         for box, is_near in zip(boxes, near, strict=True)
-        if box.track not in tracks and not (is_near and box.origin not in (ANSWERED, PROPAGATED))
+        if box.track not in tracks and not (is_near and not box.is_from_a_person)
     ]
 
 

@@ -15,7 +15,6 @@ from typing import Annotated, Any, Final, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from slap_ros import SlapError
-from slap_ros.core.images import snapped
 from slap_ros.storage.files import sync
 
 Correction = list[list[float]]  # 3 x 4: the shift of each corner value, linear in the box's centre
@@ -72,10 +71,6 @@ class Manifest(BaseModel):
     steps: int = 0
     record: dict[str, Any] = {}  # why the gate accepted it, and what it was trained on
     files: dict[FileName, FileRecord] = {}
-
-    def input_shape(self, size: tuple[int, int]) -> tuple[int, int]:
-        """The network's width and height for an image that has been fitted to `input_size`."""
-        return self.stretch_to or snapped(size, self.side_multiple, self.side_offset)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """From a network to a stored version, by way of the robot's artefact and the gate."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -35,10 +35,8 @@ REFUSED = "refused: "
 
 
 class Candidates:
-    def __init__(
-        self, settings: Settings, store: ModelStore, gate: Gate, zero: Version, best: int
-    ) -> None:
-        self._settings, self._store, self._gate, self._zero = settings, store, gate, zero
+    def __init__(self, settings: Settings, store: ModelStore, zero: Version, best: int) -> None:
+        self._settings, self._store, self._zero = settings, store, zero
         self._converter = Converter()
         self._wants_int8 = settings.int8 and uses_openvino(settings)
         self.baseline = self.zero = self._evaluator(zero)  # at its best, and as it is served
@@ -66,8 +64,8 @@ class Candidates:
             return self.cost
         return sum(file.size for file in self.last_made.files.values())
 
-    def quantize_zero(self, frames: Sequence[np.ndarray]) -> Verdict:
-        judge = partial(self._gate.judge_int8, floats=self.baseline)
+    def quantize_zero(self, gate: Gate, frames: Iterable[np.ndarray]) -> Verdict:
+        judge = partial(gate.judge_int8, floats=self.baseline)
         with self._store.draft() as folder:
             self._zero.link_into(folder)
             quantized = quantize(folder, self.baseline, frames, judge)
@@ -81,14 +79,16 @@ class Candidates:
 
     def offer(
         self,
+        gate: Gate,
         network: nn.Module,
         manifest: Manifest,
-        frames: Sequence[np.ndarray],
+        frames: Iterable[np.ndarray],
         keep: bool = False,
     ) -> Verdict:
         """Store the network as a version, and make it the best, if the gate accepts it.
 
-        With `keep`, it is stored even if it is refused.
+        `frames` calibrate INT8, and are read only for that. With `keep`, the network is stored
+        even if it is refused.
         """
         self._weights_size = sum(tensor.nbytes for tensor in network.state_dict().values())
         fewer = len(manifest.classes) < len(self._zero.manifest.classes)
@@ -96,16 +96,18 @@ class Candidates:
         with self._store.draft() as folder:
             write_artefact(folder, network, self._settings, self._converter)
             candidate = self._evaluator(Version.listing(folder, manifest), network)
-            if shifts := self._gate.score_shifts(candidate, [self.best, self.baseline]):
+            if shifts := gate.score_shifts(candidate, [self.best, self.baseline]):
                 manifest = manifest.model_copy(update={"score_shifts": shifts})
                 candidate = candidate.shifted(shifts)
 
             # It is judged in floats first, so that harm done by quantization is not laid on it.
-            verdict = self._gate.judge(candidate, self.best, self.baseline)
+            verdict = gate.judge(candidate, self.best, self.baseline)
             accepted = verdict.outcome == "accepted"
             is_stored = accepted or (keep and not verdict.diverged)
             if is_stored and self._wants_int8 and (folder / FLOAT).exists():
-                candidate, how = self._quantized(folder, candidate, frames, must_pass=accepted)
+                candidate, how = self._quantized(
+                    gate, folder, candidate, frames, must_pass=accepted
+                )
                 verdict = replace(verdict, reason=f"{verdict.reason}; {how}")
             if is_stored:
                 (folder / WEIGHTS).write_bytes(weights_of(network))  # large, so only now
@@ -122,14 +124,19 @@ class Candidates:
         return verdict
 
     def _quantized(
-        self, folder: Path, floats: Evaluator, frames: Sequence[np.ndarray], must_pass: bool
+        self,
+        gate: Gate,
+        folder: Path,
+        floats: Evaluator,
+        frames: Iterable[np.ndarray],
+        must_pass: bool,
     ) -> tuple[Evaluator, str]:
         """The form of the candidate that is left in its draft, and words that say which."""
 
         def judge(model: Evaluator) -> Verdict:
-            verdict = self._gate.judge_int8(model, floats)
+            verdict = gate.judge_int8(model, floats)
             if verdict.outcome == "quantized" and must_pass:
-                again = self._gate.judge(model, self.best, self.baseline)
+                again = gate.judge(model, self.best, self.baseline)
                 return verdict if again.outcome == "accepted" else again
             return verdict
 

@@ -1,9 +1,8 @@
-"""Learning a scene without forgetting the rest, and without outside data.
+"""Gradient projection, against forgetting, with no outside data.
 
-A layer's inputs have a few strong directions that all pictures share, and many weak ones that tell
-pictures apart. A change along the strong ones alters what the network makes of everything, so
-steps are damped there, by the inverse of the inputs' second moment. Close-up crops of the robot's
-own frames stand in for "all pictures". Biases and norms act on every input alike, and stay frozen.
+A layer's input has a few principal directions that nearly all images share. A weight change along
+those alters the layer's output for every image, so updates are scaled down there, by the inverse
+of the input's second moment. Close-up crops of the robot's own frames stand in for "all images".
 """
 
 from collections.abc import Iterable
@@ -14,7 +13,7 @@ from torch import Tensor, nn
 
 from slap_ros.training.hooks import watching
 
-RANK = 128  # directions that are damped, per layer
+RANK = 128  # principal directions per layer
 
 
 def _rows(tensor: Tensor) -> Tensor:
@@ -22,10 +21,16 @@ def _rows(tensor: Tensor) -> Tensor:
     return tensor.permute(0, 2, 3, 1) if tensor.dim() == 4 else tensor
 
 
-def dense_layers(network: nn.Module) -> list[nn.Conv2d | nn.Linear]:
+def _dense_layers(network: nn.Module) -> list[nn.Conv2d | nn.Linear]:
     """Those that are trained."""
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
     return [layer for layer in layers if layer.weight.requires_grad]
+
+
+def freeze_unprojected(network: nn.Module) -> None:
+    """Biases and norms act on every input alike, so no projection can protect them."""
+    for weight in {*network.parameters()} - {layer.weight for layer in _dense_layers(network)}:
+        weight.requires_grad_(False)
 
 
 class GradientProjection:
@@ -39,7 +44,7 @@ class GradientProjection:
                 rows = rows.reshape(-1, weight.shape[1])
                 moments[weight] = moments.get(weight, 0) + rows.T @ rows / len(rows)
 
-        with torch.no_grad(), watching(dense_layers(network), measure):
+        with torch.no_grad(), watching(_dense_layers(network), measure):
             for batch in batches:
                 network(batch)
         self._projectors = {weight: _projector(moment) for weight, moment in moments.items()}
@@ -47,7 +52,7 @@ class GradientProjection:
     def project(self, weight: Tensor, update: Tensor) -> None:
         """Shrink, in place, the part of a change to `weight` that all pictures would feel.
 
-        It is the square root of the whole damping: apply it to the gradient and then to the step.
+        This is the square root of the whole scaling: apply it to the gradient, then to the update.
         """
         if weight in self._projectors:
             directions, cuts = self._projectors[weight]

@@ -1,6 +1,6 @@
 """A version in INT8, if the gate finds a way to quantize it that does not hurt."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,11 +31,11 @@ def remove_artefact(path: Path) -> None:
 def quantize(
     folder: Path,
     floats: Evaluator,
-    frames: Sequence[np.ndarray],
+    frames: Iterable[np.ndarray],
     judge: Callable[[Evaluator], Verdict],
 ) -> Quantized:
     """Add an INT8 artefact to a draft that has one in floats: the fastest that `judge` passes."""
-    images = [floats.predictor.prepare(frame) for frame in subsample(frames, CALIBRATION_FRAMES)]
+    images = [floats.predictor.prepare(frame) for frame in subsample([*frames], CALIBRATION_FRAMES)]
     for careful, way in ((False, "in INT8"), (True, "in INT8 with its sensitive layers in floats")):
         try:
             save_openvino(to_int8(read_openvino(folder / FLOAT), images, careful), folder / INT8)

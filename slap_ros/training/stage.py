@@ -2,14 +2,14 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from slap_ros.core.messages import Batch, Feedback, LabelledFrame
+from slap_ros.core.messages import Batch, Feedback, FrameScores, LabelledFrame, ScoringRequest
 from slap_ros.core.settings.schema import Settings
 from slap_ros.evaluation.evaluator import Evaluator
 from slap_ros.models.loading import version_zero, wanted_of
@@ -29,15 +29,15 @@ from slap_ros.training.advice import Advice, diagnose, too_little_footage
 from slap_ros.training.candidates import Candidates
 from slap_ros.training.checkpoint import Checkpoint
 from slap_ros.training.gate import Gate, Verdict
-from slap_ros.training.scoring_pass import audit
+from slap_ros.training.scoring_pass import score_frame
 from slap_ros.training.student import Student
 
 log = logging.getLogger(__name__)
 MAX_OVERLAP = 0.6  # for an adapter that names none: training draws several boxes to each object
-RECENT_FRAMES = 32  # training frames that are kept for quantization and retention
+RECENT_FRAMES = 32  # training frames that are kept for INT8 and the gradient projection
 FIRST_FRAMES = 4  # training frames needed before the first step
 EARLY_CANDIDATES = 3  # that come at short intervals, so that a first gain comes soon
-PROJECTION_STEPS = 1000  # after which retention is measured again, as the scene may have changed
+PROJECTION_STEPS = 1000  # after which the projection is fitted again, as the scene may have changed
 
 
 class TrainerStage:
@@ -53,6 +53,7 @@ class TrainerStage:
         self.store = ModelStore(workdir.trainer)
         zero = version_zero(self.store, settings, zero)
         wanted = wanted_of(zero.manifest, settings)
+        # The augmenter trains on this folder, but does not know the model's classes.
         read_labelled_for(settings.training.labelled_data, wanted)
         limits = settings.gate
         store = partial(FrameStore, in_memory=settings.privacy.in_memory)
@@ -62,9 +63,9 @@ class TrainerStage:
         )
         self._recent = store(workdir.calibration_frames, RECENT_FRAMES, limits.max_megabytes)
         self.retention = RetentionPolicy(workdir, workdir.trainer, settings.privacy, self._erase)
-        self._gate = Gate(settings, self.held_out, read_labelled_for(limits.guard_data, wanted))
+        self._guard = read_labelled_for(limits.guard_data, wanted)
         self.state = TrainerState.read(workdir)
-        self.versions = Candidates(settings, self.store, self._gate, zero, self.state.best)
+        self.versions = Candidates(settings, self.store, zero, self.state.best)
         self._checkpoint = Checkpoint(settings, workdir.trainer, wanted)
         self._is_copy = settings.student_spec == settings.model
         self.steps_to_go = 0
@@ -94,11 +95,11 @@ class TrainerStage:
     def can_train(self) -> bool:
         return len(self._recent.labels) >= FIRST_FRAMES
 
-    def take(self, batch: Batch) -> Feedback:
-        return self._audit(batch) if batch.audit else self.step(batch)
+    def new_gate(self) -> Gate:
+        return Gate(self._settings, self.held_out, self._guard)
 
     def step(self, batch: Batch) -> Feedback:
-        if self._student_steps % PROJECTION_STEPS == 0 and (frames := self._recent_images()):
+        if self._student_steps % PROJECTION_STEPS == 0 and (frames := [*self._recent_images()]):
             self.student.fit_projection(frames)
         losses = self.student.step(batch)
         for origin in batch.origins:
@@ -113,16 +114,20 @@ class TrainerStage:
             self._restart_student()
         return Feedback(batch.keys, losses)
 
+    def score(self, request: ScoringRequest) -> FrameScores:
+        student = Predictor.of(self._manifest(), self.student.run_ema, self.student.learns)
+        return score_frame(student, request)
+
     def review(self, final: bool = False) -> Verdict | None:
         """Go back, or judge a candidate, if either is due. `final`: no more batches will come."""
         if self.held_out.take_answers():
             self._checked_block = ""  # they may show that version 0 is the better
-        if not self._gate.ready:
+        if not (gate := self.new_gate()).ready:
             return None
-        verdict = self._recheck()
+        verdict = self._recheck(gate)
         if not verdict and self.can_train:
-            verdict = self._quantize_zero() or (
-                self._judge(final) if self._candidate_due(final) else None
+            verdict = self._quantize_zero(gate) or (
+                self._judge(gate, final) if self._candidate_due(final) else None
             )
         if verdict:
             log.info("%s", verdict)
@@ -139,8 +144,8 @@ class TrainerStage:
         """What keeps the trainer from its next candidate, if more than steps."""
         if not self.can_train:
             return f"training frames ({len(self._recent.labels)} of {FIRST_FRAMES})"
-        if not self._gate.ready:
-            return f"held-out blocks ({self._gate.blocks} of {self._settings.gate.min_blocks})"
+        if not (gate := self.new_gate()).ready:
+            return f"validation blocks ({gate.blocks} of {self._settings.gate.min_blocks})"
         return ""
 
     @property
@@ -150,7 +155,7 @@ class TrainerStage:
             return Advice()
         if self.waiting_for:
             return too_little_footage(self.waiting_for)
-        scores = self._gate.scores(self.versions.baseline)
+        scores = self.new_gate().scores(self.versions.baseline)
         return diagnose(self.held_out.labels.values(), scores, self._refusal)
 
     def bytes_written_for(self, verdict: Verdict) -> int:
@@ -159,11 +164,6 @@ class TrainerStage:
     def close(self) -> None:
         self._save()
         self._claim.release()
-
-    def _audit(self, batch: Batch) -> Feedback:
-        student = Predictor.of(self._manifest(), self.student.run_ema, self.student.learns)
-        pairs = zip(batch.images, batch.boxes, strict=True)
-        return Feedback(batch.keys, [], [audit(student, *pair) for pair in pairs])
 
     def _record(self, verdict: Verdict) -> None:
         entry: dict[str, Any] = {"ros_time": self._ros_time(), "step": self.state.steps}
@@ -191,14 +191,14 @@ class TrainerStage:
         # it could hardly beat one from just before by a clear margin.
         return self._unjudged >= (every if self.steps_to_go >= every else 2 * every)
 
-    def _judge(self, final: bool) -> Verdict:
+    def _judge(self, gate: Gate, final: bool) -> Verdict:
         self._unjudged = 0
         self.state.candidates += 1
         self._save()
         # A small student may be all that a board can run, so its last state is there to be pinned.
         keep = (final or self.steps_to_go == 0) and not self._is_copy
         network = self.student.ema
-        verdict = self.versions.offer(network, self._manifest(), self._recent_images(), keep)
+        verdict = self.versions.offer(gate, network, self._manifest(), self._recent_images(), keep)
         self._refusal = verdict.reason * (verdict.outcome == "refused")
         if not verdict.diverged:
             self._checkpoint.keep(network)
@@ -217,25 +217,25 @@ class TrainerStage:
             **traits,
         )
 
-    def _quantize_zero(self) -> Verdict | None:
+    def _quantize_zero(self, gate: Gate) -> Verdict | None:
         if self.state.int8_judged or not self.versions.can_quantize_zero:
             return None
         self.state.int8_judged = True
-        return self.versions.quantize_zero(self._recent_images())
+        return self.versions.quantize_zero(gate, self._recent_images())
 
-    def _recheck(self) -> Verdict | None:
+    def _recheck(self, gate: Gate) -> Verdict | None:
         latest = next(reversed(self.held_out.labels.values())).block
         if latest == self._checked_block:
             return None
         self._checked_block = latest
-        verdict = self._gate.recheck(self.best, self.zero)
+        verdict = gate.recheck(self.best, self.zero)
         if verdict:
             self.versions.best = self.zero
         return verdict
 
-    def _recent_images(self) -> list[np.ndarray]:
+    def _recent_images(self) -> Iterator[np.ndarray]:
         images = map(self._recent.image, list(self._recent.labels)[-16:])
-        return [image for image in images if image is not None]
+        return (image for image in images if image is not None)
 
     def _restart_student(self) -> None:
         try:

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from slap_ros.augmentation.effects import Effects, to_batch
+from slap_ros.augmentation.effects import to_batch
 from slap_ros.augmentation.geometry import random_placement, warp
-from slap_ros.augmentation.policy import draw_effect
-from slap_ros.core.boxes import Box, corners, positives
-from slap_ros.core.classes import resolve_classes, respell
-from slap_ros.core.head_shoulder import underlying
-from slap_ros.core.images import fitted, shrink, snapped
+from slap_ros.core.boxes import Box, positives
+from slap_ros.core.classes import network_classes, resolve_classes, respell
+from slap_ros.core.detections import corners
+from slap_ros.core.images import fitted, input_shape, shrink
 from slap_ros.core.messages import Batch
 from slap_ros.core.settings.schema import Settings
 from slap_ros.core.teacher_views import INVERTED
@@ -21,15 +20,12 @@ from slap_ros.models.protocol import Detector, Evidence, Target, traits
 from slap_ros.models.registry import family_of, load_detector
 from slap_ros.models.runtime.devices import pick_device
 from slap_ros.training.distillation import distilled_losses, is_distilled
-from slap_ros.training.gradient_projection import GradientProjection, dense_layers
-from slap_ros.training.optimizer import Optimizer
-from slap_ros.training.rehearsal import Rehearsal, can_rehearse
+from slap_ros.training.gradient_projection import GradientProjection, freeze_unprojected
+from slap_ros.training.optimizer import Adam, Ema, trainable_weights
+from slap_ros.training.regularizer import Regularizer
 
-CROPS = 16  # that retention is measured on
-UNPROJECTED_RATE = 0.25  # of the learning rate: undamped steps are that much larger in effect
-REHEARSED = 4  # images a step
-REHEARSAL_WEIGHT = 2.0
-_UNLABELLED = Target(torch.zeros(0, 4), torch.zeros(0, dtype=torch.long), torch.zeros(0, 4))
+PROJECTION_CROPS = 16  # that the gradient projection is fitted on
+UNPROJECTED_RATE = 0.25  # of the learning rate: without the projection, a step goes further
 
 
 def _mixes_precision(precision: str, device: torch.device) -> bool:
@@ -53,35 +49,47 @@ class Student:
         )
         self.traits = traits(detector)
         own = detector.classes.values()
-        self.learns = underlying(resolve_classes(settings.classes, own), own)
+        self.learns = frozenset(network_classes(resolve_classes(settings.classes, own), own))
         self._ids = {name: n for n, name in detector.classes.items() if name in self.learns}
         self._seen: set[int] = set()
 
-        network = detector.network.eval()
-        network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._retains = (
-            settings.training.retain and not family_of(settings.student_spec).from_scratch
-        )
+        network = self._on_device(detector.network)
+        from_scratch = family_of(settings.student_spec).from_scratch
+        self._retains = settings.training.retain and not from_scratch
         if self._retains:
-            dense = {layer.weight for layer in dense_layers(network)}
-            for weight in {*network.parameters()} - dense:
-                weight.requires_grad_(False)
+            freeze_unprojected(network)
         self._pretrained = self._load_pretrained() if is_distilled(detector) else None
-        retained = self._pretrained if self._retains else None
+        self._regularizer = Regularizer.of(detector, self._pretrained, settings)
         rate = settings.training.learning_rate * (
-            1
-            if self._retains or family_of(settings.student_spec).from_scratch
-            else UNPROJECTED_RATE
+            1 if self._retains or from_scratch else UNPROJECTED_RATE
         )
-        self.optimizer = Optimizer(
-            network, rate, settings.training.average, retained.network if retained else None
-        )
-        self.ema = self.optimizer.ema  # this is what is offered to the gate
-        self._rehearsal: Rehearsal | None = None
-        if retained and can_rehearse(retained):
-            self._rehearsal = Rehearsal(retained, self._device, settings.seed)
-        self._rng = np.random.default_rng(settings.seed)
-        self._effects = Effects(settings.seed, self._device)
+        self.optimizer = Adam(trainable_weights(network), rate)
+        self._ema = Ema(network, settings.training.average)
+        self.ema = self._ema.network  # this is what is offered to the gate
+
+    def step(self, batch: Batch) -> list[float]:
+        """One weight update. Returns each image's loss; if one is not finite, nothing changes."""
+        regularizer = self._regularizer if self._retains_on(batch) else Regularizer()
+
+        # The loss on the robot's own images, and on synthetic ones of other classes.
+        with torch.autocast(torch.device(self._device).type, torch.bfloat16, self._mixed):
+            losses = self._losses(batch)
+            loss = losses.mean() + regularizer.rehearsal_loss()
+        if not loss.isfinite():
+            return losses.tolist()
+
+        gradients = self.optimizer.backward(loss)
+        with torch.no_grad():
+            # Adam rescales each weight alone, so the projection is applied before it and after.
+            regularizer.project(gradients)
+            updates = self.optimizer.updates()
+            regularizer.project(updates)
+
+            # Take the step, go a little of the way back, and let the EMA follow.
+            torch._foreach_add_(self.optimizer.weights, updates)
+            regularizer.pull_back()
+            self._ema.update()
+        return losses.tolist()
 
     def fit_projection(self, frames: Sequence[np.ndarray]) -> None:
         if not self._retains:
@@ -99,66 +107,50 @@ class Student:
             ]
             return self._sized(warp(images, placements, canvas, self._device))
 
-        batches = map(close_ups, range(0, CROPS, 4))
-        self.optimizer.projection = GradientProjection(self._detector.network, batches)
+        batches = map(close_ups, range(0, PROJECTION_CROPS, 4))
+        self._regularizer.projection = GradientProjection(self._detector.network, batches)
 
-    def step(self, batch: Batch) -> list[float]:
-        """Returns each image's loss. If one is not finite, no step is taken."""
+    @torch.no_grad()
+    def run_ema(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The EMA network as an `Engine`."""
+        boxes, scores = self.ema(to_batch([image], self._device))
+        return boxes[0].cpu().numpy(), scores[0].cpu().numpy()
+
+    def _retains_on(self, batch: Batch) -> bool:
+        """A thermal camera's model has no use for what was learnt of daylight, once the user has
+        named the classes that matter."""
+        is_thermal = {*batch.views} == {INVERTED}
+        return self._retains and not (is_thermal and self._settings.classes)
+
+    def _losses(self, batch: Batch) -> Tensor:
         size = batch.images.shape[2], batch.images.shape[1]
         targets = [self._target(boxes, size) for boxes in batch.boxes]
         self._seen.update(number for target in targets for number in target.classes.tolist())
         sought = frozenset(self._ids.values())
-        evidence = Evidence(sought, frozenset(self._seen) if self.optimizer.projection else sought)
-        # Retention keeps what was learnt of daylight. A thermal camera's model has no use for that,
-        # once the user has said that the other classes may go.
-        retains = not (self._settings.classes and {*batch.views} == {INVERTED})
-        with torch.autocast(torch.device(self._device).type, torch.bfloat16, self._mixed):
-            losses = self._losses(batch, targets, evidence)
-            total = losses.mean() + (REHEARSAL_WEIGHT * self._rehearsal_loss() if retains else 0)
-        if total.isfinite():
-            self.optimizer.step(total, retains)
-        return losses.tolist()
-
-    def _losses(self, batch: Batch, targets: list[Target], evidence: Evidence) -> Tensor:
+        evidence = Evidence(
+            sought, frozenset(self._seen) if self._regularizer.projection else sought
+        )
         hard = self._sized(to_batch(batch.images, self._device))
         if not self._pretrained:
             return self._detector.losses(hard, targets, evidence)
         easy = hard if batch.easy is None else self._sized(to_batch(batch.easy, self._device))
         return distilled_losses(self._detector, self._pretrained, hard, easy, targets, evidence)
 
-    def _rehearsal_loss(self) -> Tensor | float:
-        if not (self._rehearsal and self._pretrained):
-            return 0.0
-        easy = self._rehearsal.draw(REHEARSED)
-        specs = [draw_effect(self._settings, (0, 0), self._rng) for _ in range(REHEARSED // 2)]
-        with torch.autocast(easy.device.type, enabled=False):
-            changed = self._effects.apply(easy[: len(specs)], specs, self._settings.input_size)
-        hard = torch.cat([changed, easy[len(specs) :]])
-        targets, evidence = [_UNLABELLED] * REHEARSED, Evidence(frozenset(), frozenset())
-        return distilled_losses(
-            self._detector, self._pretrained, hard, easy, targets, evidence
-        ).mean()
-
     def _load_pretrained(self) -> Detector:
         pretrained = load_detector(self._settings.student_spec, self._settings.input_size)
-        network = pretrained.network.eval().requires_grad_(False)
-        network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._on_device(pretrained.network).requires_grad_(False)
         return pretrained
+
+    def _on_device(self, network: nn.Module) -> nn.Module:
+        network.eval().to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network
 
     def _sized(self, images: Tensor) -> Tensor:
         """With the sides that the network is served at."""
         size = images.shape[3], images.shape[2]
-        wanted = snapped(
-            size, self.traits.get("side_multiple", 1), self.traits.get("side_offset", 0)
-        )
+        wanted = input_shape(size, self.traits)
         images = stretched(images, wanted if wanted != size else None)
         return images.contiguous(memory_format=torch.channels_last)
-
-    @torch.no_grad()
-    def run_ema(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The running average as an engine."""
-        boxes, scores = self.ema(to_batch([image], self._device))
-        return boxes[0].cpu().numpy(), scores[0].cpu().numpy()
 
     def _target(self, boxes: list[Box], size: tuple[int, int]) -> Target:
         def fractions(some: list[Box]) -> Tensor:

@@ -1,12 +1,12 @@
-"""A frozen box detector as a voter, and the fusion of its passes."""
+"""A frozen box detector as a voter, with test-time augmentation."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from slap_ros.core.boxes import Box
-from slap_ros.core.teacher_views import PLAIN, detect_in_view
+from slap_ros.core.detections import Detections
+from slap_ros.core.teacher_views import PLAIN, apply_view, undo_view
 from slap_ros.labeling.teachers.fusion import weighted_box_fusion
 from slap_ros.labeling.teachers.scene import Scene
 from slap_ros.labeling.teachers.voting import Prediction
@@ -53,18 +53,20 @@ class BoxVoter:
 
     def passes(
         self, image: np.ndarray, view: str = PLAIN, min_score: float = FAINT
-    ) -> list[list[Box]]:
-        return [
-            detect_in_view(partial(self._detect, one, min_score), image, view)
-            for one in self.config.passes
-        ]
+    ) -> list[Detections]:
+        shown = apply_view(image, view)
+        return [self._detect(shown, view, one, min_score) for one in self.config.passes]
 
-    def quick_detect(self, image: np.ndarray, view: str) -> list[Box]:
-        return detect_in_view(partial(self._detect, QUICK_PASS, QUICK_SCORE), image, view)
+    def quick_detect(self, image: np.ndarray, view: str) -> Detections:
+        return self._detect(apply_view(image, view), view, QUICK_PASS, QUICK_SCORE)
 
-    def _detect(self, one: TeacherPass, min_score: float, image: np.ndarray) -> list[Box]:
+    def _detect(
+        self, shown: np.ndarray, view: str, one: TeacherPass, min_score: float
+    ) -> Detections:
         sized = replace(self.predictor, input_size=round(self.config.size * one.scale))
-        if not one.mirrored:
-            return sized.detect(image, min_score)
-        boxes = sized.detect(np.ascontiguousarray(image[:, ::-1]), min_score)
-        return [box.moved(-1, 1, image.shape[1]) for box in boxes]
+        found = sized.detect(
+            np.ascontiguousarray(shown[:, :: -1 if one.mirrored else 1]), min_score
+        )
+        if one.mirrored:
+            found = Detections.of(box.moved(-1, 1, shown.shape[1]) for box in found)
+        return undo_view(found, shown, view)

@@ -1,9 +1,11 @@
-"""The teachers as one labeller."""
+"""The teachers as one labeler."""
 
 from dataclasses import dataclass
 from functools import partial
 
 from slap_ros.core.boxes import Box
+from slap_ros.core.detections import Detections
+from slap_ros.core.head_shoulder import add_head_shoulders
 from slap_ros.core.teacher_views import views_for
 from slap_ros.labeling.teachers.box_voter import BoxVoter
 from slap_ros.labeling.teachers.patch_voter import PatchVoter
@@ -13,9 +15,9 @@ from slap_ros.labeling.teachers.voting import Prediction, Voter, count_votes
 
 @dataclass(frozen=True)
 class Committee:
-    voters: list[Voter]  # detectors first, as the others pass judgement on their boxes
+    voters: list[Voter]  # detectors first, as the weak labelers score their boxes
     quorum: int = 0
-    heads_from: str | None = None  # the class that head-shoulder labels are derived from
+    adds_head_shoulders: bool = False
     tries_views: bool = False
 
     @property
@@ -29,7 +31,10 @@ class Committee:
             scene.domain.choose_view(
                 partial(first.quick_detect, scene.image), views_for(scene.image)
             )
-        return count_votes(self.poll(scene), self.quorum, self.heads_from)
+        predictions = self.poll(scene)
+        labels = count_votes(predictions, self.quorum)
+        instances = [one.boxes for one in predictions if isinstance(one.boxes, Detections)]
+        return add_head_shoulders(labels, instances) if self.adds_head_shoulders else labels
 
     def forget(self) -> None:
         for voter in self.voters:

@@ -50,7 +50,9 @@ class Domain:
             lambda: deque(maxlen=REMEMBERED_SIZES)
         )
 
-    def choose_view(self, detect: Callable[[str], list[Box]], views: Sequence[str] = VIEWS) -> None:
+    def choose_view(
+        self, detect: Callable[[str], Sequence[Box]], views: Sequence[str] = VIEWS
+    ) -> None:
         """For each labelled frame. `detect` gives a teacher's boxes in a view of it."""
         self._frames += 1
         if self._frames > FIRST_TRIALS and self._frames % TRIAL_EVERY:

@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from slap_ros import SlapError
-from slap_ros.core import head_shoulder
-from slap_ros.core.classes import named_among, resolve_classes, spellings
+from slap_ros.core.classes import named_among, network_classes, resolve_classes, spellings
 from slap_ros.core.settings.schema import Settings
 from slap_ros.core.text import did_you_mean
 from slap_ros.labeling.teachers.box_voter import BoxVoter
@@ -42,7 +41,7 @@ def load_committee(settings: Settings, folder: Path, zero: Version | None = None
     cache, specs = TeacherCache(settings, folder, zero), list(dict.fromkeys(settings.teachers))
     own = cache.version(settings.model).manifest.classes.values()
     asked = resolve_classes(settings.classes, own)
-    wanted = head_shoulder.underlying(asked, own)
+    wanted = frozenset(network_classes(asked, own))
     weak_labelers = [spec for spec in specs if _kind(spec) in WEAK_LABELERS]
     detectors = [_teacher(spec, cache, settings) for spec in specs if spec not in weak_labelers]
     cache.clear_unused()
@@ -69,8 +68,7 @@ def load_committee(settings: Settings, folder: Path, zero: Version | None = None
 
     if (quorum := settings.labeling.quorum) > len(voters):
         raise SlapError(f"'labeling.quorum' is {quorum}, and there are {len(voters)} voters.")
-    source = head_shoulder.source_in(own) if head_shoulder.NAME in asked else None
-    return Committee(voters, quorum, source, settings.labeling.views)
+    return Committee(voters, quorum, bool(asked - wanted), settings.labeling.views)
 
 
 def build_weak_labelers(
@@ -93,8 +91,8 @@ def _teacher(name: str, cache: TeacherCache, settings: Settings) -> _Teacher:
             f"The teacher '{spec}' is no model spec, nor one of {', '.join(words)}."
             + did_you_mean(spec.casefold(), words)
         )
-    if spec.startswith("torchvision:") and (shaped := _rcnn_teacher(name, spec, settings)):
-        return shaped
+    if spec.startswith("torchvision:") and (rcnn := _rcnn_teacher(name, spec, settings)):
+        return rcnn
     version = cache.version(spec)
     return _Teacher(name, version.manifest.classes, partial(_box_voter, name, version, settings))
 

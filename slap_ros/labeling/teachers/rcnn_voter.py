@@ -1,13 +1,14 @@
-"""torchvision's Mask R-CNN and Keypoint R-CNN as voters. They also see where the head is."""
+"""torchvision's Mask R-CNN and Keypoint R-CNN as voters. They also give masks or keypoints."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 
-from slap_ros.core import head_shoulder
 from slap_ros.core.boxes import Box
+from slap_ros.core.detections import Detections
 from slap_ros.core.teacher_views import enhance
 from slap_ros.labeling.teachers.box_voter import SMALLEST
 from slap_ros.labeling.teachers.scene import Scene
@@ -37,32 +38,24 @@ class RcnnVoter:
 
     @torch.inference_mode()
     def vote(self, scene: Scene, proposals: list[Box]) -> Prediction:
-        device, image = (
-            next(self.model.parameters()).device,
-            enhance(scene.image, scene.domain.view),
-        )
-        (found,) = self.model([torch.tensor(image, device=device).permute(2, 0, 1) / 255])
-        boxes, heads = [], {}
-        for row, number in enumerate(found["labels"].tolist()):
-            if number in self.classes:
-                one = {key: values[row].cpu().numpy() for key, values in found.items()}
-                box = Box(self.classes[number], (0, 0, 0, 0), float(one["scores"])).at(one["boxes"])
-                boxes.append(box)
-                if box.name.casefold() == head_shoulder.SOURCE and (head := _head(box, one)):
-                    heads[box] = head
-        smallest = SMALLEST_POSE if "keypoints" in found else SMALLEST
-        least = smallest * max(scene.image.shape) / self.config.size
+        detections = self._detect(enhance(scene.image, scene.domain.view))
+        smallest = SMALLEST if detections.keypoints is None else SMALLEST_POSE
+        min_side = smallest * max(scene.image.shape) / self.config.size
 
         def can_see(box: Box) -> bool:
-            return box.name in self.classes.values() and max(box.xywh[2:]) >= least
+            return box.name in self.classes.values() and max(box.xywh[2:]) >= min_side
 
-        return Prediction(self.name, boxes, self.config.positive_score, can_see, True, heads)
+        return Prediction(self.name, detections, self.config.positive_score, can_see, exact=True)
 
-
-def _head(person: Box, found: dict[str, Any]) -> Box | None:
-    if "masks" in found:
-        return head_shoulder.from_mask(replace(person, origin="mask"), found["masks"][0] > 0.5)
-    if len(found["keypoints"]) != 17:
-        return None
-    points, seen = found["keypoints"][:, :2], found["keypoints_scores"] > 0
-    return head_shoulder.from_keypoints(replace(person, origin="keypoints"), points, seen)
+    def _detect(self, image: np.ndarray) -> Detections:
+        device = next(self.model.parameters()).device
+        (output,) = self.model([torch.tensor(image, device=device).permute(2, 0, 1) / 255])
+        found = {key: values.cpu().numpy() for key, values in output.items()}
+        names = np.array([self.classes.get(number, "") for number in found["labels"]], object)
+        detections = Detections(found["boxes"], found["scores"], names)
+        if "masks" in found:
+            detections = replace(detections, masks=found["masks"][:, 0] > 0.5)
+        if "keypoints" in found:
+            points = np.dstack([found["keypoints"][..., :2], found["keypoints_scores"]])
+            detections = replace(detections, keypoints=points)
+        return detections[names != ""]

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from slap_ros.core.boxes import Box, corners
+from slap_ros.core.boxes import Box
+from slap_ros.core.detections import corners
 from slap_ros.labeling.teachers.scene import Scene
 from slap_ros.labeling.teachers.voting import Prediction
 

@@ -1,6 +1,8 @@
 """Between the stages' plain messages and ROS's."""
 
+import re
 from array import array
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -11,15 +13,17 @@ from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithP
 from slap_ros import SlapError
 from slap_ros.core.boxes import Box
 from slap_ros.core.clocks import Instant
+from slap_ros.core.detections import Detections
 from slap_ros.core.messages import (
     Batch,
     Feedback,
-    Finding,
+    FrameScores,
     LabelledFrame,
     Labels,
     Origin,
     Sample,
     SampleId,
+    ScoringRequest,
     Times,
 )
 
@@ -41,7 +45,7 @@ def byte_field(data: bytes) -> "array[int]":
     return array("B", data)
 
 
-def _boxes_out(boxes: list[Box]) -> list[Any]:
+def _boxes_out(boxes: Sequence[Box]) -> list[Any]:
     return [msg.Box(**asdict(box) | {"xyxy": np.array(box.xyxy, np.float32)}) for box in boxes]
 
 
@@ -80,7 +84,7 @@ def sample_out(sample: Sample) -> Any:
 
 def sample_in(m: Any, instant: Instant) -> Sample:
     time, captured = _sane(m.time, m.captured)
-    boxes = _boxes_in(m.detections)
+    boxes = Detections.of(_boxes_in(m.detections))
     jpeg = m.jpeg.tobytes()
     return Sample(_id_in(m.id), time, jpeg, boxes, m.version, captured, m.condition, instant)
 
@@ -129,7 +133,6 @@ def batch_out(batch: Batch) -> Any:
         labels=[msg.BoxList(boxes=_boxes_out(boxes)) for boxes in batch.boxes],
         remaining=batch.remaining,
         origins=[msg.Origin(**asdict(origin)) for origin in batch.origins],
-        audit=batch.audit,
     )
 
 
@@ -142,23 +145,39 @@ def batch_in(m: Any) -> Batch:
     images = np.frombuffer(m.images, np.uint8).reshape(len(m.keys), m.height, m.width, 3)
     easy = np.frombuffer(m.easy_images, np.uint8).reshape(images.shape) if m.easy_images else None
     boxes = [_boxes_in(one.boxes) for one in m.labels]
-    return Batch(list(m.keys), images, boxes, m.remaining, origins, m.audit, easy, list(m.views))
+    return Batch(list(m.keys), images, boxes, m.remaining, origins, easy, list(m.views))
 
 
 def feedback_out(feedback: Feedback) -> Any:
-    findings = [
-        msg.Finding(labels=_boxes_out(one.labels), false_positives=_boxes_out(one.false_positives))
-        for one in feedback.findings
-    ]
-    losses = array("f", feedback.losses)
-    return msg.TrainingFeedback(keys=feedback.keys, losses=losses, findings=findings)
+    return msg.TrainingFeedback(keys=feedback.keys, losses=array("f", feedback.losses))
 
 
 def feedback_in(m: Any) -> Feedback:
-    findings = [
-        Finding(_boxes_in(one.labels), _boxes_in(one.false_positives)) for one in m.findings
-    ]
-    return Feedback(list(m.keys), list(m.losses), findings)
+    return Feedback(list(m.keys), list(m.losses))
+
+
+def scoring_request_out(request: ScoringRequest) -> Any:
+    height, width = request.image.shape[:2]
+    image, labels = byte_field(request.image.tobytes()), _boxes_out(request.labels)
+    return msg.ScoringRequest(
+        key=request.key, height=height, width=width, image=image, labels=labels
+    )
+
+
+def scoring_request_in(m: Any) -> ScoringRequest:
+    if not 0 < len(m.image) == m.height * m.width * 3:
+        raise MessageError("A scoring request's image does not have its stated size.")
+    image = np.frombuffer(m.image, np.uint8).reshape(m.height, m.width, 3)
+    return ScoringRequest(m.key, image, _boxes_in(m.labels))
+
+
+def frame_scores_out(scores: FrameScores) -> Any:
+    labels, false_positives = _boxes_out(scores.labels), _boxes_out(scores.false_positives)
+    return msg.FrameScores(key=scores.key, labels=labels, false_positives=false_positives)
+
+
+def frame_scores_in(m: Any) -> FrameScores:
+    return FrameScores(m.key, _boxes_in(m.labels), _boxes_in(m.false_positives))
 
 
 def hypothesis_out(box: Box) -> Any:
@@ -167,9 +186,9 @@ def hypothesis_out(box: Box) -> Any:
     return result
 
 
-def detections_out(header: Any, boxes: list[Box]) -> Any:
+def detections_out(header: Any, found: Detections) -> Any:
     detections = []
-    for box in boxes:
+    for box in found:
         detection = Detection2D(header=header, results=[hypothesis_out(box)], id=str(box.track))
         x, y, width, height = box.xywh
         centre = detection.bbox.center.position
@@ -179,13 +198,13 @@ def detections_out(header: Any, boxes: list[Box]) -> Any:
     return Detection2DArray(header=header, detections=detections)
 
 
-def detections_in(m: Any) -> list[Box]:
+def detections_in(m: Any) -> Detections:
     boxes = []
     for detection in filter(lambda one: one.results, m.detections):
         best, centre = detection.results[0].hypothesis, detection.bbox.center.position
-        track = int(detection.id) if detection.id.isdecimal() else 0
+        track = int(detection.id) if re.fullmatch("[0-9]{1,19}", detection.id) else 0
         unit = Box(best.class_id, (-0.5, -0.5, 0.5, 0.5), best.score, track)
         boxes.append(
             unit.moved(*_sane(detection.bbox.size_x, detection.bbox.size_y, centre.x, centre.y))
         )
-    return boxes
+    return Detections.of(boxes)

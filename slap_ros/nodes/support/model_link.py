@@ -1,5 +1,6 @@
 """The detector's side of the hot swap: `update_model`, `get_model`, and what is serving."""
 
+import logging
 import threading
 import time
 import zlib
@@ -7,14 +8,17 @@ from typing import Any
 
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.task import Future
+from slap_msgs.msg import TrainingStatus
 from slap_msgs.srv import GetModel, UpdateModel
 from std_msgs.msg import Header, UInt32
 from vision_msgs.msg import LabelInfo, VisionClass, VisionInfo
 
-from slap_ros.core.head_shoulder import with_derived
+from slap_ros.core.classes import derivable_classes
 from slap_ros.detection.serving import ModelServer
 from slap_ros.nodes.support.base import Mailbox, SlapNode, latched
 from slap_ros.storage.versions import VersionError
+
+log = logging.getLogger(__name__)
 
 CHUNK_SECONDS = 20.0
 RETRY_SECONDS = (2.0, 120.0)  # for a wanted version that did not arrive: at first, and at most
@@ -28,6 +32,8 @@ class ModelLink:
         self._requests: Mailbox[tuple[Any, Future]] = Mailbox(1)
         self._wanted: Mailbox[int] = Mailbox(1)
         self._announced: object = None
+        self._best: int | None = None  # the trainer's choice, under manual promotion
+        self._unhinted: Mailbox[int] = Mailbox(1)
         self._vision_info = node.create_publisher(VisionInfo, "vision_info", latched())
         self._label_info = node.create_publisher(LabelInfo, "label_info", latched())
         self._get_model = node.create_client(GetModel, "get_model")
@@ -36,6 +42,8 @@ class ModelLink:
         node.create_service(UpdateModel, "update_model", self._on_update, callback_group=group)
         if node.settings.promote == "auto":
             node.create_subscription(UInt32, "wanted_version", self._on_wanted, latched())
+        else:
+            node.create_subscription(TrainingStatus, "training_status", self._on_status, latched())
 
     def read_chunk(self, version: int, file: str, offset: int) -> bytes:
         if not self._get_model.wait_for_service(timeout_sec=2.0):
@@ -72,6 +80,8 @@ class ModelLink:
             if wanted is not None:
                 settled = server.want(wanted)[0] or server.state.pinned is not None
                 retry_at = float("inf") if settled else time.monotonic() + pause
+            if (best := self._unhinted.get()) is not None and (hint := server.promotion_hint(best)):
+                log.info("%s", hint)
             server.poll()
 
     async def _on_update(self, request: Any, response: Any) -> Any:
@@ -84,15 +94,21 @@ class ModelLink:
     def _on_wanted(self, message: Any) -> None:
         self._wanted.put(message.data)
 
+    def _on_status(self, message: Any) -> None:
+        if message.state != "starting" and message.best_version != self._best:
+            self._best = message.best_version
+            self._unhinted.put(message.best_version)
+
     def _announce(self, server: ModelServer) -> None:
         serving = server.current
         if serving is self._announced:
             return
         self._announced, manifest = serving, serving.manifest
         header = Header(stamp=self._node.get_clock().now().to_msg())
+        derived = enumerate(derivable_classes(manifest.classes.values()), max(manifest.classes) + 1)
         classes = [
             VisionClass(class_id=number, class_name=name)
-            for number, name in with_derived(manifest.classes).items()
+            for number, name in (*manifest.classes.items(), *derived)
             if name in serving.predictor.wanted
         ]
         threshold = server.settings.threshold

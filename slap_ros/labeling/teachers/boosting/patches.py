@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from slap_ros.core.boxes import Box, corners, expanded, iou
+from slap_ros.core.boxes import Box, expanded, iou
+from slap_ros.core.detections import corners
 from slap_ros.core.images import crop
 
 WIDTH, HEIGHT = 24, 48

@@ -1,4 +1,4 @@
-"""Filtering and mining, from the trainer's audit back to the augmenter's batches."""
+"""Filtering and mining, from the trainer's scoring pass back to the augmenter's batches."""
 
 from dataclasses import replace
 
@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from slap_ros.augmentation.geometry import random_placement
 from slap_ros.augmentation.stage import AugmenterStage
 from slap_ros.core.boxes import Box, positives
-from slap_ros.core.messages import Feedback
+from slap_ros.core.messages import Feedback, ScoringRequest
 from slap_ros.detection.stored_versions import stored_predictor
 from slap_ros.models.registry import load_detector
 from slap_ros.nodes.support import convert
-from slap_ros.training.scoring_pass import audit
+from slap_ros.training.scoring_pass import score_frame
 from slap_ros.training.stage import TrainerStage
 
 NOTHING_THERE = Box("person", (2, 40, 22, 60))
@@ -43,12 +43,12 @@ def run(learnt, settings_with):
         batches = []
         while len(batches) < 47:
             augmenter.take_feedback(Feedback([], []))
-            batch = convert.batch_in(convert.batch_out(augmenter.next_batch()))
-            if batch.audit:
-                feedback = convert.feedback_out(trainer.take(batch))
-                augmenter.take_feedback(convert.feedback_in(feedback))
-            else:
-                batches.append(batch)
+            while request := augmenter.next_scoring_request():
+                scores = trainer.score(
+                    convert.scoring_request_in(convert.scoring_request_out(request))
+                )
+                augmenter.take_scores(convert.frame_scores_in(convert.frame_scores_out(scores)))
+            batches.append(convert.batch_in(convert.batch_out(augmenter.next_batch())))
         return augmenter, frames[0].labels.id.key, batches[24:]
 
     return go
@@ -83,7 +83,11 @@ def test_nothing_is_mined_from_an_ignore_region(finished_run):
     student, (image, boxes) = stored_predictor(finished_run)[1], toy.scene(200)
 
     def alarms(labels):
-        return [box for box in audit(student, image, labels).false_positives if box.score > 0.3]
+        return [
+            box
+            for box in score_frame(student, ScoringRequest("", image, labels)).false_positives
+            if box.score > 0.3
+        ]
 
     assert alarms(boxes[1:])
     for region in (boxes[0], boxes[0].at((0, 0, toy.WIDTH, 45))):
