@@ -99,10 +99,9 @@ def _check(reason: str) -> str:
     checks = (
         "collapsed",
         "lost",
-        "silenced",
         "misses",
-        "false alarms",
-        "clean agreement",
+        "false positives",
+        "clean frames",
         "recent frames",
     )
     return next((check for check in checks if check in reason), "agreement")

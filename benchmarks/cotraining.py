@@ -59,7 +59,7 @@ def shares(bench: Bench) -> Iterator[Row]:
     worst = min(ours[share]["accuracy"] - plain[share]["accuracy"] for share in ours)
     yield "Least lead over supervised", f"{worst:+.1f}", "-1", worst >= -1
     error = max(one["ece"] for one in ours.values())
-    yield "Highest calibration error", f"{error:.3f}", "0.05", error <= 0.05
+    yield "Highest ECE", f"{error:.3f}", "0.05", error <= 0.05
     for met, one in bench.result("skewed").items():
         yield f"At 5%, pairs of only {met} of 4 conditions", f"{one['accuracy']:.1f}", "", None
 

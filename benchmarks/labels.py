@@ -78,9 +78,11 @@ def mining(results: Results) -> Iterator[Row]:
             np.array(results("student", clip, MINER, "automatic", variant)["rates"])
             for variant in students.VARIANTS
         )
-        for alarms, before, after in zip(students.ALARMS, plain, mined, strict=True):
+        for false_positives, before, after in zip(
+            students.FALSE_POSITIVES, plain, mined, strict=True
+        ):
             yield (
-                f"{clip}: found at {alarms} false a frame",
+                f"{clip}: found at {false_positives} false a frame",
                 f"{before:.1%} to {after:.1%}",
                 "",
                 None,

@@ -13,7 +13,6 @@ from slap_ros.core.text import table
 
 LEAN, DEFAULT = ("learn", "campus", "lean"), ("learn", "campus", "default")
 TRANSPORTS = ("plain Fast DDS", "our profile")
-PROTOTYPE_GAIN = 9.8  # AP on campus
 
 
 def detectors(results: Results) -> Iterator[Row]:
@@ -72,20 +71,6 @@ def batches(results: Results) -> Iterator[Row]:
     yield "A batch of 8 against stock kornia", measured, "2x", theirs >= 2 * ours
 
 
-def gain(results: Results) -> Iterator[Row]:
-    ours, theirs = results(*DEFAULT), sum(results("prototype").values())
-    share = ours["seconds"] / theirs
-    measured = f"{share:.2f} ({ours['seconds']:.0f} s against {theirs:.0f})"
-    yield "Replay time over the prototype recipe's", measured, "0.5", share <= 0.5
-    gained = np.subtract(ours["ap"], results("fidelity")["plain"])
-    yield (
-        "AP gained in it",
-        with_interval(gained),
-        f"+{PROTOTYPE_GAIN}",
-        gained[0] >= PROTOTYPE_GAIN,
-    )
-
-
 def mall(results: Results) -> Iterator[Row]:
     one = results("learn", "mall", "lean")
     yield f"AP on mall, {one['spec']}", with_interval(np.array(one["ap"]), ".1f"), "", None
@@ -97,7 +82,6 @@ PARTS = {  # each with the jobs that it needs
     "learning": (learning, [LEAN, ("learning",)]),
     "swaps": (swaps, [DEFAULT, ("swaps",)]),
     "batches": (batches, [DEFAULT, ("batches",)]),
-    "gain": (gain, [DEFAULT, ("fidelity",), ("prototype",)]),
     "mall": (mall, [("learn", "mall", "lean")]),
 }
 

@@ -35,8 +35,8 @@ def main() -> None:
     image = resize(next(frames).decode(), (640, 480))
 
     serving = load_frozen(settings.model, settings.input_size, settings)
-    teaching = teacher_config(settings, settings.model)
-    teachers = BoxVoter("model", load_frozen(settings.model, teaching.size, settings), teaching)
+    config = teacher_config(settings, settings.model)
+    teachers = BoxVoter("model", load_frozen(settings.model, config.size, settings), config)
     small, boxes = shrink(image, serving.detect(image, settings.threshold), settings.input_size)
     size = settings.training.batch_size
     batch = Batch([""] * size, np.stack([small] * size), [boxes] * size, 0)

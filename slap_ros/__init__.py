@@ -1,7 +1,7 @@
 """An object detector that gets better on the robot, from its own camera.
 
-This file and `launching.py` use the standard library alone: `ros2 launch` imports them with the
-system's Python, which may not see the virtual environment that the nodes run in.
+This file and `core/launch_plan.py` use the standard library alone: `ros2 launch` imports them
+with the system's Python, which may not see the virtual environment that the nodes run in.
 """
 
 import os

@@ -11,7 +11,7 @@ from slap_ros.core.detections import Detections
 from slap_ros.core.teacher_views import QUARTER_TURNS, VIEWS, apply_view, undo_view
 from slap_ros.labeling.teachers.box_voter import BoxVoter
 from slap_ros.labeling.teachers.committee import Committee
-from slap_ros.labeling.teachers.domain import LEAST_THRESHOLD, Domain
+from slap_ros.labeling.teachers.domain import MIN_THRESHOLD, Domain
 from slap_ros.labeling.teachers.scene import Scene
 from slap_ros.models.adapters.family import TeacherConfig, TeacherPass
 from slap_ros.models.predictor import Predictor
@@ -65,8 +65,8 @@ def test_a_threshold_falls_with_the_teachers_scores_only_in_a_foreign_scene_and_
 
     known, foreign = domain_after({"": 0.3}), domain_after({"inverted": 0.6})
     assert threshold(known, 0.3) == threshold(foreign, 0.9) == 0.45
-    assert LEAST_THRESHOLD < threshold(foreign, 0.4) < threshold(foreign, 0.6) < 0.45
-    assert threshold(foreign, 0.02) == LEAST_THRESHOLD
+    assert MIN_THRESHOLD < threshold(foreign, 0.4) < threshold(foreign, 0.6) < 0.45
+    assert threshold(foreign, 0.02) == MIN_THRESHOLD
 
 
 def test_a_long_stretch_without_the_class_does_not_drag_its_threshold_down():

@@ -155,7 +155,7 @@ def test_answers_count_in_the_gate_however_old_their_frames(finished_run, workdi
 def test_the_oldest_answers_go_at_the_cap_and_a_damaged_one_is_skipped(
     stocked, monkeypatch, caplog
 ):
-    monkeypatch.setattr(annotations, "MOST", 2)
+    monkeypatch.setattr(annotations, "MAX_ANSWERS", 2)
     session = ReviewSession(stocked)
     for _ in range(3):
         session.answer(ask(session), None)

@@ -167,7 +167,7 @@ def test_an_inbox_of_another_users_is_reported_once_and_serving_goes_on(
 def test_a_request_to_forget_that_cannot_be_removed_is_carried_out_only_once(learnt):
     request, erasures = ForgetRequest(), []
     for _ in range(2):
-        post(learnt, request.place(learnt, learnt.trainer), request)
+        post(learnt, request.path(learnt, learnt.trainer), request)
         RetentionPolicy(
             learnt, learnt.trainer, PrivacySettings(), lambda it: erasures.append(it) or 0
         ).poll()

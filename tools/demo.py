@@ -79,11 +79,11 @@ def main() -> int:
     print(
         f"\nVersion {version} serves after {seconds:.0f} s, {decision['step']} steps "
         f"and {len(stored_frames(workdir))} labelled frames.\n"
-        "Agreement with the teacher on held-out frames, in points of 100:"
+        "Agreement with the teacher on validation frames, in points of 100:"
     )
     for view in before:
         print(f"  {view:9}{before[view]:5.1f} -> {after[view]:.1f}")
-    print(f"Before and after, on the busiest held-out frame: {save_picture(workdir)}")
+    print(f"Before and after, on the busiest validation frame: {save_picture(workdir)}")
     print("Next: . tools/activate && slap models --workdir demo/work")
     return 0
 

@@ -137,7 +137,8 @@ def config() -> str:
             line = f"# {line}  # the default depends on the family"
         elif key == "privacy.keep_days":
             line = f"# {line}  # once it is set, a replay's frames expire too"
-        lines += [f"{indent}# {field.description}", indent + line]
+        comment = textwrap.wrap(field.description, 96 - len(indent), break_on_hyphens=False)
+        lines += [*(f"{indent}# {part}" for part in comment), indent + line]
     return "\n".join(lines) + "\n"
 
 

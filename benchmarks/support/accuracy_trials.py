@@ -67,7 +67,7 @@ CASES = {
 SAFETY = CASES["mall at 320"]  # the model and size for the damaged candidates and the long stream
 NOISE = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # times each tensor's standard deviation
 SHUFFLED_STEPS = (5, 10, 20, 30, 40, 60)
-SCORE_COLLAPSE = ("person", "car", "truck", "bicycle", "dog", "chair", "stop sign")
+SUPPRESSED = ("person", "car", "truck", "bicycle", "dog", "chair", "stop sign")
 SOFTENED = (0.6, 0.8, 1.0)  # pixels of blur, which harms clean frames more than degraded ones
 
 
@@ -149,10 +149,10 @@ def damaged(bench: Bench) -> dict[str, list[Any]]:
         # Against version 0 alone, which these beat in everything else.
         ids = {name: number for number, name in good.predictor.classes.items()}
         engine = good.predictor.engine
-        for name in SCORE_COLLAPSE:
-            judge(f"'{name}' silenced", partial(_rescored, engine, ids[name], 1e-4), baseline)
+        for name in SUPPRESSED:
+            judge(f"'{name}' suppressed", partial(_rescored, engine, ids[name], 1e-4), baseline)
 
-        # Beyond those twenty, faults of the kinds that the other vetoes are for.
+        # Beyond those twenty, faults of the kinds that the other regression checks are for.
         judge(
             "also: 'person' far too sure", partial(_rescored, engine, ids["person"], 50), baseline
         )

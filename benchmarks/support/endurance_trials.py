@@ -29,6 +29,7 @@ from slap_ros.storage.versions import ModelStore
 from slap_ros.storage.workdir import Workdir
 from slap_ros.training import candidates
 from slap_ros.training.gate import Gate, Verdict
+from slap_ros.training.quantizer import Quantized, quantize
 from support.live import Camera, Rig, await_more, node_pids, start_camera, toy, wait_for
 from support.runner import Bench
 from support.timing import percentiles
@@ -140,8 +141,10 @@ def soak(bench: Bench) -> dict[str, Any]:
 def promotions(bench: Bench) -> dict[str, Any]:
     """Every step makes a candidate, which the gate is made to accept. One in 20 is quantized."""
 
-    def sometimes(frames: Any, predictor: Any) -> Any:
-        return inputs(frames, predictor) if len(served) % 20 == 1 else []
+    def sometimes(folder: Path, floats: Any, *more: Any) -> Quantized:
+        if len(served) % 20 == 1:
+            return quantize(folder, floats, *more)
+        return Quantized(Verdict("kept in floats", floats.version, "not tried"), None)
 
     def wave_through(_: Gate, candidate: Any, *__: Any) -> Verdict:
         return Verdict("accepted", candidate.version, "not judged")
@@ -157,13 +160,12 @@ def promotions(bench: Bench) -> dict[str, Any]:
     folder, values = _set_up(bench, "promotions")
     changes = {"gate.every_steps": 1, "gate.shift_scores": False, "training.views_per_frame": 200}
     workdir, served, memory, disk = Workdir(folder / "work"), {}, [], []
-    inputs = candidates._inputs
     clip = open_source(toy.write_frames(folder / "clip", range(60)))
     with closing(Replay(build_settings(values | changes), workdir)) as replay:
         replay.on_step = note
         with (
             mock.patch.object(Gate, "judge", wave_through),
-            mock.patch.object(candidates, "_inputs", sometimes),
+            mock.patch.object(candidates, "quantize", sometimes),
             suppress(StopIteration),
         ):
             replay.play(clip, "clip")

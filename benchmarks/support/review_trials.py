@@ -36,7 +36,7 @@ WAITING, EACH = 10_000, 5  # boxes, and those of one frame
 
 
 class _Labelled(Source):
-    """Only the frames for which the teacher's looks are cached."""
+    """Only the frames for which the teacher's passes are cached."""
 
     def __init__(self, source: Source) -> None:
         super().__init__(source.path, source.total)

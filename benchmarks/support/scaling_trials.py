@@ -16,6 +16,7 @@ from slap_ros.augmentation.stage import AugmenterStage
 from slap_ros.conditions.classifier import Classifier
 from slap_ros.core.boxes import Box
 from slap_ros.core.decoding import read_image
+from slap_ros.core.detections import Detections
 from slap_ros.core.images import fit, to_jpeg
 from slap_ros.core.messages import Feedback, LabelledFrame, Labels, Sample, SampleId, Times
 from slap_ros.detection.depth import CameraModel, locate
@@ -29,6 +30,7 @@ from slap_ros.storage.embeddings import PairMemory
 from slap_ros.storage.frames import FrameStore
 from slap_ros.storage.thumbnails import ThumbnailStore
 from slap_ros.storage.workdir import Workdir
+from slap_ros.training.advice import Advice
 from slap_ros.training.stage import TrainerStage
 from support.runner import Bench
 from support.timing import slap
@@ -113,18 +115,19 @@ def stages(bench: Bench, scale: int) -> dict[str, float]:
     """Seconds for what a node or page does besides running a network."""
     rng, times = np.random.default_rng(0), {}
     boxes, image, tracker = _boxes(10 * scale, rng), np.zeros((540, 960, 3), np.uint8), Tracker()
+    found = Detections.of(boxes)
     camera = CameraModel(
         (960, 540), np.array([[700, 0, 480], [0, 700, 270], [0, 0, 1.0]]), np.zeros(5)
     )
     depth = rng.uniform(2, 3, (540, 960)).astype(np.float32)
-    times["detector: tracking 10 boxes"] = _seconds(lambda: tracker.update(boxes))
-    times["visualizer: drawing them"] = _seconds(lambda: draw(image, boxes))
+    times["detector: tracking 10 boxes"] = _seconds(lambda: tracker.update(found))
+    times["visualizer: drawing them"] = _seconds(lambda: draw(image, found))
     times["localizer: placing them"] = _seconds(lambda: [locate(b, depth, camera) for b in boxes])
 
     workdir = Workdir(shutil.copytree(bench.output / "work" / f"{scale}", bench.fresh("scratch")))
     views, sample = (
         ThumbnailStore(workdir.pseudo_labeler),
-        Sample(SampleId("", "", "", 1), 0, b"", [], 0),
+        Sample(SampleId("", "", "", 1), 0, b"", found, 0),
     )
     views.views["order"] = np.arange(len(views.views)) < 800 * scale
     splitter, signature = Splitter(views, 4), Signature.of(depth)
@@ -150,7 +153,7 @@ def stages(bench: Bench, scale: int) -> dict[str, float]:
     with closing(TrainerStage(settings, workdir)) as trainer:
         report, states = LiveReport(settings, workdir, trainer), map(str, itertools.count())
         times["trainer: the live report, 20 held out"] = _seconds(
-            lambda: report.update(next(states)), 3
+            lambda: report.update(next(states), Advice()), 3
         )
 
     pairs = rng.normal(size=(2, 200 * scale, 384))

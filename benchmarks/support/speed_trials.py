@@ -37,7 +37,6 @@ LEAN = {"student": "lean:resnet18", "classes": ["person"]}
 SIZES = {"640x480": (640, 480), "1080p": (1920, 1080)}
 SWAPS = 20
 PROFILE = Path(__file__).absolute().parents[2] / "config" / "fastdds.xml"
-PROTOTYPE = {"frames": 160, "teacher_size": 1066, "steps": 150, "batch": 4}
 
 
 def _replay(bench: Bench, source: Path, name: str, values: dict[str, Any], stop: int) -> Any:
@@ -104,29 +103,6 @@ def detectors(bench: Bench) -> dict[str, Any]:
         **peers.ultralytics_ways(bench.output / "peers", frames),
     }
     return race(ways, messages, seconds=6)
-
-
-def prototype(bench: Bench) -> dict[str, float]:
-    """The seconds that the prototype's recipe would take here, from a few of its units of work."""
-    plain, (image,) = peers.PlainTransformers(bench.settings), _frames(bench, (768, 576), 1)
-    optimizer = torch.optim.AdamW(plain.model.parameters(), 1e-5)
-    pixels = plain.inputs(image, bench.settings.input_size)["pixel_values"]
-    labels = [{"class_labels": torch.ones(5, dtype=torch.long), "boxes": torch.rand(5, 4) / 2}]
-
-    def step(_: object) -> None:
-        optimizer.zero_grad()
-        with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
-            batch = pixels.repeat(PROTOTYPE["batch"], 1, 1, 1)
-            loss = plain.model(batch, labels=labels * PROTOTYPE["batch"]).loss
-        loss.backward()
-        optimizer.step()
-
-    def label(_: object) -> None:
-        with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
-            plain.detect(image, 0.3, PROTOTYPE["teacher_size"])
-
-    times = race({"frames": label, "steps": step}, [None], seconds=0.01)
-    return {name: PROTOTYPE[name] * one["p50"] / 1000 for name, one in times.items()}
 
 
 def batches(bench: Bench) -> dict[str, Any]:

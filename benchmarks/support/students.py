@@ -33,7 +33,7 @@ from support.voting import known_labels
 SIZES = ("fcn4", "fcn4-wide", "fcn12")
 STEPS = 600
 VOTE = "model alone"
-ALARMS = (0.1, 0.2, 0.5, 1.0)  # false positives per frame
+FALSE_POSITIVES = (0.1, 0.2, 0.5, 1.0)  # false positives per frame
 WRONG = 0.15
 VARIANTS = {"default": {}, "no mining": {"training.hard_negatives": 0}}
 Frames = dict[int, list[Box]]
@@ -87,7 +87,9 @@ def train(bench: Bench, clip: str, size: str, frames: Frames, values: dict[str, 
 
 def figures(found: Frames, true: Frames) -> dict[str, Any]:
     curve = Curve.of(found, true)
-    rates = [curve.recovered_at(alarms * len(found)) for alarms in ALARMS]
+    rates = [
+        curve.recovered_at(false_positives * len(found)) for false_positives in FALSE_POSITIVES
+    ]
     return coco.summarise(coco.evaluate(true, found)) | {"rates": rates}
 
 

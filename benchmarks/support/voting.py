@@ -46,7 +46,7 @@ def scenes(bench: Bench, clip: str, part: str) -> Iterator[tuple[int, Scene]]:
 
 
 def passes(bench: Bench, clip: str, part: str) -> dict[int, Any]:
-    """The model's two looks at each frame. They take long, so all else starts from these."""
+    """The model's two passes over each frame. They take long, so all else starts from these."""
     settings = build_settings(bench.values | {"classes": ["person"]})
     (model,) = load_committee(settings, bench.output / "teachers").voters
     return {
@@ -63,12 +63,12 @@ def known_passes(bench: Bench, clip: str, part: str) -> dict[int, list[list[Box]
 
 
 @dataclass(frozen=True)
-class _Sight:
+class _PeopleOnly:
     wanted = frozenset({"person"})
 
 
 @dataclass(frozen=True)
-class _Remembered(BoxVoter):
+class _CachedVoter(BoxVoter):
     seen: list[list[Box]] = field(kw_only=True)
 
     def passes(self, image: np.ndarray, *_: object) -> list[list[Box]]:
@@ -82,10 +82,10 @@ def labelled(bench: Bench, clip: str, part: str, vote: str) -> Iterator[tuple[in
         known_passes(bench, clip, part),
         None,
     )
-    weak_labelers = build_weak_labelers(specs, _Sight.wanted, frozenset({"model"}), settings)
-    teaching = teacher_config(settings, settings.model)
+    weak_labelers = build_weak_labelers(specs, _PeopleOnly.wanted, frozenset({"model"}), settings)
+    config = teacher_config(settings, settings.model)
     for at, scene in scenes(bench, clip, part):
-        model = _Remembered("model", _Sight(), teaching, seen=seen[at])
+        model = _CachedVoter("model", _PeopleOnly(), config, seen=seen[at])
         committee = Committee([model, *weak_labelers], settings.labeling.quorum)
         last = scene.time, committee.label(replace(scene, last_labelled=last))
         yield at, scene, last[1]
@@ -106,13 +106,15 @@ def known_labels(bench: Bench, clip: str, part: str, vote: str) -> dict[int, lis
 def voters(bench: Bench, clip: str, part: str) -> dict[str, Any]:
     """The share recovered, the false labels and their share, and the best single voter's count."""
     true, seen = truth(bench.data, clip), known_passes(bench, clip, part)
-    teaching = teacher_config(bench.settings, bench.settings.model)
-    weights = [one.weight for one in teaching.passes]
+    config = teacher_config(bench.settings, bench.settings.model)
+    weights = [one.weight for one in config.passes]
     found = {
         "model, one pass": {at: both[0] for at, both in seen.items()},
         "model, two passes": {at: weighted_box_fusion(both, weights) for at, both in seen.items()},
     } | {name: {} for name in ALONE}
-    weak_labelers = build_weak_labelers(ALONE, _Sight.wanted, frozenset({"model"}), bench.settings)
+    weak_labelers = build_weak_labelers(
+        ALONE, _PeopleOnly.wanted, frozenset({"model"}), bench.settings
+    )
     last = None
     for at, scene, boxes in labelled(bench, clip, part, "model alone"):
         for weak_labeler in weak_labelers:
@@ -121,7 +123,7 @@ def voters(bench: Bench, clip: str, part: str) -> dict[str, Any]:
         last = scene.time, boxes
 
     singles = {name: Curve.of(boxes, true) for name, boxes in found.items()}
-    least = teaching.positive_score
+    least = config.positive_score
     rows = {name: one.above(least * name.startswith("model")) for name, one in singles.items()}
     for vote in list(VOTES)[1:]:
         sure = {at: positives(boxes) for at, boxes in known_labels(bench, clip, part, vote).items()}

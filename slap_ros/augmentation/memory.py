@@ -14,7 +14,7 @@ from slap_ros.storage.frames import FrameStore
 from slap_ros.storage.retention import Predicate
 
 DECODED_BYTES = 100e6
-MOST_RARITY = 4  # times as often as others that a frame of a rare condition is drawn
+MAX_RARITY = 4  # times as often as others that a frame of a rare condition is drawn
 
 
 class ReplayMemory:
@@ -52,7 +52,7 @@ class ReplayMemory:
         # Capped, because the very highest losses are often wrong labels.
         hardness = (np.array([self._losses.get(key, usual) for key in labels]) / usual).clip(0.5, 2)
         counts = np.array([seen.get(one.condition, np.inf) for one in labels.values()])
-        rarity = np.sqrt(max(seen.values(), default=1) / counts).clip(1, MOST_RARITY)
+        rarity = np.sqrt(max(seen.values(), default=1) / counts).clip(1, MAX_RARITY)
         uses = np.array([self._uses.get(key, 0) for key in labels]) / rarity
         keys, drawn = list(labels), []
         for _ in range(count):
@@ -100,5 +100,5 @@ class ReplayMemory:
         }
         frames_with = Counter(name for found in names.values() for name in found)
         older = list(labels)[: max(1, len(labels) * 3 // 4)]
-        few = [older[index] for index in self._rng.permutation(len(older))[:8]]
-        return max(few, key=lambda key: min(frames_with[name] for name in names[key]))
+        sampled = [older[index] for index in self._rng.permutation(len(older))[:8]]
+        return max(sampled, key=lambda key: min(frames_with[name] for name in names[key]))

@@ -1,4 +1,4 @@
-"""Which effect an image gets, and how strong."""
+"""The augmentation policy: which effect an image gets, and how strong."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from slap_ros.augmentation.effects import BLURS, EFFECTS, LONGEST_BLUR, EffectSp
 from slap_ros.core.messages import Velocity
 from slap_ros.core.settings.schema import Settings
 
-# In the order of CONDITIONS. Pretrained detectors already cope with rain and noise.
+# In the order of EFFECTS. Pretrained detectors already cope with rain and noise.
 SHARES = (0.1, 0.24, 0.22, 0.04, 0.2, 0.16, 0.04)
 _STANDS_FOR = {
     "lighting": ("night", "dark", "dusk", "dawn", "glare"),

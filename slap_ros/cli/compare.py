@@ -51,7 +51,7 @@ def _shared_frames(workdirs: list[Workdir]) -> dict[Path, Labels]:
                 held_out[content] = path, labels
     unseen = [frame for content, frame in held_out.items() if content not in trained]
     if not unseen:
-        raise SlapError("These runs have no held-out frames to be compared on.")
+        raise SlapError("These runs have no validation frames to be compared on.")
     return dict(subsample(unseen, FRAMES))
 
 
@@ -72,7 +72,7 @@ def _agreement(workdirs: list[Workdir], names: list[str]) -> str:
         [name, count, *(f"{average_precision(matches, name):.1f}" for matches in columns)]
         for name, count in counts.most_common()
     ]
-    title = f"Agreement with the teachers (AP) on the same {len(frames)} held-out frames:"
+    title = f"Agreement with the teachers (AP) on the same {len(frames)} validation frames:"
     return f"{title}\n\n{table(header, rows)}"
 
 

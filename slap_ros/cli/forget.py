@@ -20,7 +20,7 @@ from slap_ros.storage.workdir import BusyError, Workdir
 
 log = logging.getLogger(__name__)
 
-ANSWER_SECONDS = 300  # a trainer looks at its inbox between judgements
+ANSWER_SECONDS = 300  # a trainer looks at its inbox between gate decisions
 QUIET_SECONDS = 3  # of waiting, before that is said
 
 
@@ -43,7 +43,7 @@ def forget_frames(workdir: Workdir, between: list[str] | None) -> str:
     for stage in stages_with_frames(workdir):
         with noting_faults(faults, f"the {stage.name}"):
             if not _apply_here(workdir, stage, request):
-                post(workdir, request.place(workdir, stage), request)
+                post(workdir, request.path(workdir, stage), request)
                 running.append(stage)
     _await_answers(workdir, request, running, faults)
 
@@ -71,7 +71,7 @@ def _await_answers(
         asked, running = running, []
         for stage in asked:
             with noting_faults(faults, f"the {stage.name}"):
-                note = request.place(workdir, stage)
+                note = request.path(workdir, stage)
                 if note.exists() and not _apply_here(workdir, stage, request):
                     running.append(stage)
                 else:

@@ -1,4 +1,4 @@
-"""Whether a camera's picture can be believed."""
+"""Whether a camera's picture can be trusted."""
 
 import zlib
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ def is_covered(image: np.ndarray) -> bool:
 
 
 class CameraState:
-    """One camera's last shot."""
+    """One camera's last frame."""
 
     def __init__(self) -> None:
         self.embedding: np.ndarray | None = None  # None until it is needed, and for a covered one

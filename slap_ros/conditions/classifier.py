@@ -1,4 +1,4 @@
-"""From a few examples and many unlabelled pairs to calibrated probabilities."""
+"""From a few examples and many unlabelled pairs to temperature-scaled probabilities."""
 
 from collections.abc import Sequence
 
@@ -14,8 +14,8 @@ from slap_ros.conditions.ensemble import LENGTH, MEMBERS, Dataset, Ensemble
 
 COMPONENTS = 48
 WARM_UP = 60  # steps, and one more for every four examples
-LEAST_PAIRS = 5  # of a class
-MET = 0.25  # of the commonest class's pairs: fewer may be its mistakes
+MIN_PAIRS = 5  # of a class
+OBSERVED_SHARE = 0.25  # of the commonest class's pairs: fewer may be its mistakes
 FOLDS = 5  # each example is hidden from one member in this many, and checks their confidence
 _METHODS = {"cotraining": cotrain, "meta": meta_cotrain}
 
@@ -28,8 +28,8 @@ class Classifier:
     ) -> None:
         hidden = _hidden(labels)
         plain = _FittedEnsemble(examples, labels, hidden, [examples], seed)
-        self._stages, self._met = [plain], _met(plain.probabilities(pairs).mean(1))
-        if method in _METHODS and self._met.sum() > 1:
+        self._stages, self._observed = [plain], _observed(plain.probabilities(pairs).mean(1))
+        if method in _METHODS and self._observed.sum() > 1:
             taught = _FittedEnsemble(examples, labels, hidden, [examples, pairs], seed)
             _METHODS[method](taught.ensemble, taught.dataset, taught.inputs(pairs))
             self._stages.append(taught)
@@ -49,7 +49,7 @@ class Classifier:
         return np.asarray(softmax(logs[list(views)].sum(0) / self._temperatures[tuple(views)], 1))
 
     def _logs(self, embeddings: np.ndarray, weights: Tensor | float = 1 / MEMBERS) -> np.ndarray:
-        """Each view's log-probabilities, with each member given its `say`.
+        """Each view's log-probabilities, as a weighted mean over the members.
 
         A robot may meet one condition for weeks, and what pairs teach of it would swallow the
         conditions that it has not met. So they only decide among those that it has.
@@ -58,8 +58,10 @@ class Classifier:
             (stage.probabilities(embeddings) * weights).sum(1) + 1e-6 for stage in self._stages
         )
         for probabilities in later:
-            met = probabilities[..., self._met]
-            first[..., self._met] = met * (first[..., self._met].amax(2) / met.amax(2))[..., None]
+            observed = probabilities[..., self._observed]
+            first[..., self._observed] = (
+                observed * (first[..., self._observed].amax(2) / observed.amax(2))[..., None]
+            )
         return first.log().log_softmax(2).numpy()
 
 
@@ -86,12 +88,12 @@ class _FittedEnsemble:
         return self.ensemble.probabilities(self.inputs(embeddings))
 
 
-def _met(probabilities: Tensor) -> Tensor:
+def _observed(probabilities: Tensor) -> Tensor:
     """The classes that enough pairs show, by the word of every view."""
     confidences, labels = probabilities.max(2)
     agreed = (labels == labels[0]).all(0) & (confidences > 0.5).all(0)
     counts = labels[0, agreed].bincount(minlength=probabilities.shape[2])
-    return counts >= max(LEAST_PAIRS, MET * int(counts.max()))
+    return counts >= max(MIN_PAIRS, OBSERVED_SHARE * int(counts.max()))
 
 
 def _unit(embeddings: np.ndarray) -> Tensor:
@@ -102,8 +104,8 @@ def _principal_axes(sets: list[np.ndarray]) -> tuple[Tensor, Tensor]:
     """Each set counts alike, so that weeks of one condition do not crowd out the others."""
     units = [_unit(one) for one in sets]
     centre = units[0].mean(1, keepdim=True)
-    spread = sum((one - centre).mT @ (one - centre) / one.shape[1] for one in units)
-    axes = torch.linalg.eigh(spread).eigenvectors.flip(2)[..., :COMPONENTS]
+    covariance = sum((one - centre).mT @ (one - centre) / one.shape[1] for one in units)
+    axes = torch.linalg.eigh(covariance).eigenvectors.flip(2)[..., :COMPONENTS]
     return centre, functional.pad(axes, (0, COMPONENTS - axes.shape[2]))
 
 

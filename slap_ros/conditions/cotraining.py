@@ -6,7 +6,7 @@ from torch import Tensor
 from slap_ros.conditions.ensemble import Dataset, Ensemble
 
 ROUNDS, ROUND_STEPS = 8, 25
-MOST_PAIRS = 8  # for each time that an example is shown
+MAX_PAIRS = 8  # for each time that an example is shown
 META_STEPS = 150
 SHARPEN = 3  # or the noise on the inputs would blur the labels further at every step
 
@@ -55,7 +55,7 @@ def meta_cotrain(ensemble: Ensemble, labelled: Dataset, pairs: Tensor) -> None:
 
 def _joined(ensemble: Ensemble, labelled: Dataset, passed_on: Dataset) -> Dataset:
     """The examples are repeated as needed, so that pairs never drown them out."""
-    parts = [labelled] * (1 + len(passed_on.labels) // (MOST_PAIRS * len(labelled.labels)))
+    parts = [labelled] * (1 + len(passed_on.labels) // (MAX_PAIRS * len(labelled.labels)))
     inputs, labels, weights = zip(*parts, passed_on, strict=True)
-    spread = [one.expand(*ensemble.shape, -1) for one in weights]
-    return Dataset(torch.cat(inputs, 1), torch.cat(labels), torch.cat(spread, 2))
+    expanded = [one.expand(*ensemble.shape, -1) for one in weights]
+    return Dataset(torch.cat(inputs, 1), torch.cat(labels), torch.cat(expanded, 2))

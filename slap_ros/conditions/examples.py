@@ -18,7 +18,7 @@ from slap_ros.sources.listing import in_order, is_image
 from slap_ros.storage.files import write_atomically
 
 log = logging.getLogger(__name__)
-MOST = 5000  # images in all
+MAX_IMAGES = 5000  # images in all
 CAMERAS = ("1", "2")  # the folders within a condition's, for cameras that are unlike
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
 
@@ -38,21 +38,23 @@ def list_examples(folder: Path, views: int) -> Files:
     if not folder.is_dir():
         raise SlapError(f"The folder of example images, {folder}, does not exist.")
     found: Files = {}
-    for place in _entries(folder):
-        if not place.is_dir():
-            log.warning("Skipping %s: it is in no condition's folder.", place)
-        elif (name := place.name.strip()).casefold() in map(str.casefold, found):
+    for entry in _entries(folder):
+        if not entry.is_dir():
+            log.warning("Skipping %s: it is in no condition's folder.", entry)
+        elif (name := entry.name.strip()).casefold() in map(str.casefold, found):
             raise SlapError(f"{folder} has two folders for the condition '{name}'. Merge them.")
         else:
-            found[name] = _by_view(place, views)
+            found[name] = _by_view(entry, views)
     if len(found) < 2:
         has = f"only '{next(iter(found))}'" if found else "none"
         raise SlapError(
             f"{folder} needs a folder for each of two conditions or more, such as dry/ and wet/. "
             f"It has {has}."
         )
-    if (count := sum(max(map(len, files)) for files in found.values())) > MOST:
-        raise SlapError(f"{folder} has {count} images, and the most is {MOST}. A few will do.")
+    if (count := sum(max(map(len, files)) for files in found.values())) > MAX_IMAGES:
+        raise SlapError(
+            f"{folder} has {count} images, and the most is {MAX_IMAGES}. A few will do."
+        )
     return found
 
 

@@ -1,6 +1,6 @@
 """The one table of launch arguments and nodes, for `ros2 launch` and `slap launch` alike.
 
-Standard library only: see the package's docstring.
+Standard library only: see the docstring of `slap_ros`.
 """
 
 import re
@@ -85,7 +85,7 @@ NODES = {
 
 
 # The parameters that say where a node works. All others are settings.
-PLACE_PARAMETERS = {
+NODE_PARAMETERS = {
     **{
         name: ARGUMENTS[name] for name in ("workdir", "config", "source", "topic", "frames", "loop")
     },

@@ -1,4 +1,4 @@
-"""Thinning a sequence evenly."""
+"""Taking evenly spaced items from a sequence."""
 
 from collections.abc import Sequence
 from typing import TypeVar

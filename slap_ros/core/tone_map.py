@@ -5,7 +5,7 @@ from collections import deque
 import cv2
 import numpy as np
 
-REMEMBERED = 300  # frames
+HISTORY = 300  # frames
 SMOOTHED = 30  # frames over which a thermal camera's range is averaged
 SAMPLES = 213  # along the longer side
 
@@ -18,7 +18,7 @@ class ToneMap:
     """
 
     def __init__(self) -> None:
-        self._ranges: deque[tuple[float, float]] = deque(maxlen=REMEMBERED)
+        self._ranges: deque[tuple[float, float]] = deque(maxlen=HISTORY)
         self._mode: object = None
 
     def __call__(self, pixels: np.ndarray, encoding: str) -> np.ndarray:

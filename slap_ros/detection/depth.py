@@ -1,4 +1,4 @@
-"""From a box in the colour image and a depth image of the same view, to a box in space."""
+"""From a box in the colour image and a depth image of the same view, to a 3D box."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from slap_ros import SlapError
 from slap_ros.core.boxes import Box, expanded
 from slap_ros.core.detections import Detections, corners
 
-ENOUGH = 0.05  # share of a region's pixels that must have a depth
+MIN_VALID = 0.05  # share of a region's pixels that must have a depth
 SAMPLES = 64  # along each side of a box, at most
 
 
@@ -22,7 +22,7 @@ class CameraModel:
     fisheye: bool = False
 
     def check(self, boxes: Detections, depth: np.ndarray) -> None:
-        """Refuse what would give wrong places without a sign of it."""
+        """Refuse what would give wrong positions without a sign of it."""
         width, height = self.size
         if (corners(boxes)[:, 2:] > (width + 1, height + 1)).any():
             raise SlapError(f"The camera info is for {width}x{height}, not for the colour image.")
@@ -33,7 +33,7 @@ class CameraModel:
             )
 
     def rays(self, points: np.ndarray) -> np.ndarray:
-        """X and Y at a depth of 1. A calibration counts from the centre of the first pixel."""
+        """X and Y at a depth of 1. The intrinsics count from the centre of the first pixel."""
         undistort = cv2.fisheye.undistortPoints if self.fisheye else cv2.undistortPoints
         return np.asarray(undistort(points[:, None] - 0.5, self.matrix, self.distortion))[:, 0]
 
@@ -85,4 +85,4 @@ def _depths(xyxy: np.ndarray, depth: np.ndarray, camera: CameraModel) -> np.ndar
     region = depth[int(y0) : math.ceil(y1), int(x0) : math.ceil(x1)]
     region = region[:: 1 + len(region) // SAMPLES, :: 1 + region.shape[1] // SAMPLES]
     valid = region[np.isfinite(region) & (region > 0)]
-    return np.asarray(valid if len(valid) >= ENOUGH * region.size else valid[:0])
+    return np.asarray(valid if len(valid) >= MIN_VALID * region.size else valid[:0])

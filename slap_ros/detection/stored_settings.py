@@ -8,7 +8,7 @@ from typing import Any
 import filelock
 
 from slap_ros import SlapError
-from slap_ros.core.launch_plan import PLACE_PARAMETERS, ROLE_SETTINGS
+from slap_ros.core.launch_plan import NODE_PARAMETERS, ROLE_SETTINGS
 from slap_ros.core.settings.parsing import read_config
 from slap_ros.core.settings.schema import Settings
 from slap_ros.models.settings import build_settings, checked_values, non_default_values
@@ -40,13 +40,13 @@ def stored_settings(workdir: Workdir) -> Settings:
 @dataclass(frozen=True)
 class LaunchSettings:
     settings: Settings
-    place: dict[str, Any]  # the parameters that say where a node works
+    options: dict[str, Any]  # the parameters that say where a node works
     given: dict[str, Any]  # by this launch, to be stored
     kept: dict[str, Any]  # from earlier runs
 
     def store(self, workdir: Workdir, node: str) -> None:
         """Store those that a node has shown to be usable, by starting with them."""
-        checked_by = {} if self.place["role"] == "robot" else _CHECKED_BY
+        checked_by = {} if self.options["role"] == "robot" else _CHECKED_BY
         if values := {k: v for k, v in self.given.items() if node in checked_by.get(k, _SERVING)}:
             store_values(workdir, values)
 
@@ -54,17 +54,17 @@ class LaunchSettings:
 def launch_settings(parameters: Mapping[str, Any]) -> LaunchSettings:
     """A node's parameters outrank its config file, and that outranks the work folder."""
     given = dict(parameters)
-    place = {key: given.pop(key, one.default) for key, one in PLACE_PARAMETERS.items()}
-    if place["role"] not in ROLE_SETTINGS:
+    options = {key: given.pop(key, one.default) for key, one in NODE_PARAMETERS.items()}
+    if options["role"] not in ROLE_SETTINGS:
         raise SlapError(f"Parameter 'role' must be {' or '.join(ROLE_SETTINGS)}.")
-    given = (read_config(Path(str(place["config"]))) if place["config"] else {}) | given
-    stored = _lasting(stored_values(Workdir(Path(str(place["workdir"])))))
+    given = (read_config(Path(str(options["config"]))) if options["config"] else {}) | given
+    stored = _lasting(stored_values(Workdir(Path(str(options["workdir"])))))
     given_now = checked_values(build_settings(stored | given), given)
-    settings = build_settings(stored | given | ROLE_SETTINGS[place["role"]])
+    settings = build_settings(stored | given | ROLE_SETTINGS[options["role"]])
     kept = {
         key: stored[key] for key in non_default_values(settings) if key in stored.keys() - given_now
     }
-    return LaunchSettings(settings, place, _lasting(given_now), kept)
+    return LaunchSettings(settings, options, _lasting(given_now), kept)
 
 
 def store_values(workdir: Workdir, values: Mapping[str, Any]) -> None:

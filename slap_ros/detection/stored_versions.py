@@ -1,4 +1,4 @@
-"""Stored versions at work outside the nodes. The work folder is only read."""
+"""Loading a stored version outside the nodes. The work folder is only read."""
 
 import tempfile
 from collections.abc import Iterator

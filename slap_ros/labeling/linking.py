@@ -8,10 +8,10 @@ from slap_ros.core.association import associate, class_iou
 from slap_ros.core.boxes import STATIONARY_IOU, Box
 from slap_ros.core.messages import Sample
 
-REMEMBERED = 5  # labelled frames for which a track that is not seen lasts
+MAX_MISSES = 5  # labelled frames for which a track that is not seen lasts
 SETTLED = 2  # times in place, after which a track is not given to something that passes by
-FOLLOWED = 2.5  # seconds for which the live detector's track is believed
-MOST_GROWTH = 1.8  # of a box's area, from one labelled frame to the next
+LIVE_TRACK_SECONDS = 2.5  # seconds for which the live detector's track is trusted
+MAX_GROWTH = 1.8  # of a box's area, from one labelled frame to the next
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Linker:
         unseen = [
             replace(track, misses=track.misses + 1)
             for index, track in enumerate(self._tracks)
-            if index not in pairs.values() and track.misses < REMEMBERED * bool(track.in_place)
+            if index not in pairs.values() and track.misses < MAX_MISSES * bool(track.in_place)
         ]
         self._tracks = tracks + unseen
         return [track.box for track in tracks]
@@ -71,6 +71,6 @@ def _follows(track: _Track, box: Box, live: int, time: float) -> bool:
         0 < live == track.live
         and box.name == track.box.name
         and track.in_place < SETTLED
-        and 0 < time - track.time <= FOLLOWED
-        and track.box.area / MOST_GROWTH < box.area < track.box.area * MOST_GROWTH
+        and 0 < time - track.time <= LIVE_TRACK_SECONDS
+        and track.box.area / MAX_GROWTH < box.area < track.box.area * MAX_GROWTH
     )

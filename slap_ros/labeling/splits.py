@@ -16,7 +16,7 @@ _SPLITS: tuple[Split | None, ...] = (None, "train", "held_out")
 
 @dataclass(frozen=True)
 class Signature:
-    """A view in a few hundred cells, the same in any light."""
+    """A thumbnail of a view, normalised so that it is the same in any light."""
 
     cells: np.ndarray
     brightness: float

@@ -11,7 +11,7 @@ from slap_ros.core.boxes import STATIONARY_IOU, Box
 from slap_ros.storage.thumbnails import CELLS
 
 CHANGE = 6  # grey levels from which a cell has changed
-REMEMBERED = 100  # changes of the picture
+CHANGE_HISTORY = 100  # changes of the picture
 LATEST = 5  # of those, which must all lie where the earlier ones did
 SMALL = 0.2  # of the picture: a restless area that is larger is the scene itself
 LONGEST_WAIT = 1500  # samples
@@ -26,7 +26,7 @@ class Stillness:
 
     def __init__(self, threshold: float) -> None:
         self._threshold = threshold
-        self._changes: deque[np.ndarray] = deque(maxlen=REMEMBERED)
+        self._changes: deque[np.ndarray] = deque(maxlen=CHANGE_HISTORY)
         self._last: np.ndarray | None = None
         self._counted: tuple[np.ndarray, Sequence[Box]] | None = (
             None  # the last that was not parked

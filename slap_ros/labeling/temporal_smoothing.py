@@ -14,7 +14,7 @@ from slap_ros.core.boxes import Box, positives
 from slap_ros.core.detections import corners
 
 BEYOND_DOUBT = 0.9  # a box this sure is kept even if it shows in one frame only
-FOLLOWED = 0.5  # IoU from which a box in the frame before shows the same object
+SAME_OBJECT_IOU = 0.5  # IoU from which a box in the frame before shows the same object
 
 
 def smooth_labels(before: list[Box], now: list[Box], after: list[Box], share: float) -> list[Box]:
@@ -25,8 +25,10 @@ def smooth_labels(before: list[Box], now: list[Box], after: list[Box], share: fl
         return now  # the view moved too far to follow anything
 
     # Flashes: with nothing like it before or after, a doubtful box is background.
-    echo = class_iou(now, before + after, margin=1.0).max(1, initial=0)
-    kept = [box for box, e in zip(now, echo, strict=True) if e > 0.1 or box.score >= BEYOND_DOUBT]
+    support = class_iou(now, before + after, margin=1.0).max(1, initial=0)
+    kept = [
+        box for box, e in zip(now, support, strict=True) if e > 0.1 or box.score >= BEYOND_DOUBT
+    ]
 
     # Gaps: a doubtful box where a track must pass is a positive. With no box, it may be hidden.
     expected = [
@@ -58,7 +60,7 @@ def propagate_back(frames: Sequence[list[Box]], sure_score: float) -> list[list[
         # A positive takes the track before a doubtful duplicate of it can.
         positives_first = partial(np.add, np.array([not box.ignore for box in boxes], bool))
         pairs = associate(
-            followed, boxes, np.where(is_gap, np.inf, FOLLOWED), priority=positives_first
+            followed, boxes, np.where(is_gap, np.inf, SAME_OBJECT_IOU), priority=positives_first
         )
         found = set(pairs.values())
         followed = [boxes[index] for index in sorted(found)]

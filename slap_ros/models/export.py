@@ -1,4 +1,4 @@
-"""Between a detector in memory and the files of a version."""
+"""From a detector in memory to the files of a version, and back."""
 
 import logging
 from functools import cache

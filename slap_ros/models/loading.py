@@ -30,8 +30,10 @@ from slap_ros.storage.versions import (
 log = logging.getLogger(__name__)
 
 
-def load_predictor(version: Version, settings: Settings, kept: Path | None = None) -> Predictor:
-    """`kept` is a file in which to keep the compiled model, for the next time."""
+def load_predictor(
+    version: Version, settings: Settings, cache_file: Path | None = None
+) -> Predictor:
+    """The compiled model is kept in `cache_file`, for the next time."""
     manifest = version.manifest
     # A spec names a path or code, so only the ones that this host is configured with are loaded.
     if manifest.spec not in (settings.model, settings.student_spec):
@@ -40,7 +42,7 @@ def load_predictor(version: Version, settings: Settings, kept: Path | None = Non
             "which is neither the configured model nor the student."
         )
     wanted = wanted_of(manifest, settings)
-    return Predictor.of(manifest, load_engine(version, settings, kept), wanted)
+    return Predictor.of(manifest, load_engine(version, settings, cache_file), wanted)
 
 
 def wanted_of(manifest: Manifest, settings: Settings) -> frozenset[str]:
@@ -58,15 +60,15 @@ def wanted_of(manifest: Manifest, settings: Settings) -> frozenset[str]:
 
 def artefact(version: Version, settings: Settings) -> Path | None:
     """The exported model that these settings run, if the version has one."""
-    liking = (INT8, FLOAT) if settings.int8 else (FLOAT, INT8)
-    names = [name for name in liking if name in version.manifest.files]
+    preference = (INT8, FLOAT) if settings.int8 else (FLOAT, INT8)
+    names = [name for name in preference if name in version.manifest.files]
     return version.folder / names[0] if names and uses_openvino(settings) else None
 
 
-def load_engine(version: Version, settings: Settings, kept: Path | None = None) -> Engine:
+def load_engine(version: Version, settings: Settings, cache_file: Path | None = None) -> Engine:
     try:
         if path := artefact(version, settings):
-            return openvino_engine(path, kept, repr((path.name, version.manifest.files)))
+            return openvino_engine(path, cache_file, repr((path.name, version.manifest.files)))
         from slap_ros.models.export import converter_for, engine_for, load_weights
 
         manifest = version.manifest
@@ -76,10 +78,12 @@ def load_engine(version: Version, settings: Settings, kept: Path | None = None) 
         raise VersionError(f"Version {version.manifest.version} does not load: {error}") from error
 
 
-def version_zero(store: ModelStore, settings: Settings, twin: Version | None = None) -> Version:
+def version_zero(
+    store: ModelStore, settings: Settings, copy_from: Version | None = None
+) -> Version:
     """The pretrained model in a stage's own store, put there first if it is missing or damaged.
 
-    `twin` is the same version in another store, which saves making it.
+    `copy_from` is the same version in another store, which saves making it.
     """
     store.sweep()
     if 0 in store.numbers():
@@ -89,7 +93,7 @@ def version_zero(store: ModelStore, settings: Settings, twin: Version | None = N
         except VersionError as error:
             log.warning("%s Making it again.", error)
     check = partial(_with_known_classes, settings=settings)
-    return store_pretrained(store, settings.model, settings.input_size, settings, twin, check)
+    return store_pretrained(store, settings.model, settings.input_size, settings, copy_from, check)
 
 
 def store_pretrained(
@@ -97,12 +101,12 @@ def store_pretrained(
     spec: str,
     size: int,
     settings: Settings,
-    twin: Version | None,
+    copy_from: Version | None,
     check: Callable[[Version], Version] = lambda version: version,
 ) -> Version:
     """As version 0, unless `check` raises."""
-    if twin:
-        return store.adopt(twin)
+    if copy_from:
+        return store.adopt(copy_from)
     from slap_ros.models.export import write_pretrained
 
     with store.draft() as folder:

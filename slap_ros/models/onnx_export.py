@@ -35,7 +35,7 @@ class _Served(nn.Module):
             boxes = torch.cat([moved[..., :2], torch.maximum(moved[..., 2:], least)], 2)
         names = [self._manifest.classes.get(number, "") for number in range(scores.shape[2])]
         odds = torch.tensor([self._manifest.score_shifts.get(name, 0.0) for name in names]).exp()
-        # A column that is no class is silenced, so that a reader can take the best of them all.
+        # A column that is no class is set to 0, so that a reader can take the best of them all.
         known = torch.tensor([bool(name) for name in names])
         return boxes, scores * odds / (1 + scores * (odds - 1)) * known
 

@@ -39,7 +39,7 @@ class ConditionMonitorNode(SlapNode):
         if not self._own.examples:  # the launch starts it in case a config file names them
             return
         listed = [
-            name.strip() for name in self.place["condition_images"].split(",") if name.strip()
+            name.strip() for name in self.options["condition_images"].split(",") if name.strip()
         ]
         topics = (listed or [f"{prefix}image" for prefix in self.cameras])[:2]
         self._pairs: Mailbox[tuple[_NumberedImage, ...]] = Mailbox(1)

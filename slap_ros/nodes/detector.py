@@ -158,7 +158,7 @@ class DetectorNode(LifecycleNodeMixin, SlapNode):
         """Where a learner does not run, the frames of earlier runs would stay for ever."""
         clock, privacy = FolderClock(self.workdir), self.settings.privacy
         # A learner that is starting is left to take its folder first.
-        has_learner = self.settings.learn and self.place["role"] == "all"
+        has_learner = self.settings.learn and self.options["role"] == "all"
         for turn in itertools.count(has_learner):
             clock.now()  # so that this boot counts, however short it is
             if turn % STAND_IN_PERIODS == 0:

@@ -1,4 +1,4 @@
-"""The localizer node: from detections and depth to boxes in space, while someone listens."""
+"""The localizer node: from detections and depth to 3D boxes, while someone listens."""
 
 import logging
 from functools import partial

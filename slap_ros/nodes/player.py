@@ -20,10 +20,10 @@ log = logging.getLogger(__name__)
 class PlayerNode(SlapNode):
     def __init__(self) -> None:
         super().__init__("player")
-        if not self.place["source"]:
+        if not self.options["source"]:
             raise SlapError("The player needs the parameter 'source'.")
-        path, topic = Path(self.place["source"]), self.place["topic"]
-        self._source = open_source(path, topic, parse_frames(self.place["frames"]))
+        path, topic = Path(self.options["source"]), self.options["topic"]
+        self._source = open_source(path, topic, parse_frames(self.options["frames"]))
         self._images = self.create_publisher(Image, f"{self.cameras[0]}image", 2)
 
     def work(self) -> None:
@@ -34,7 +34,7 @@ class PlayerNode(SlapNode):
         # Stamps repeat with each loop, as they do under `ros2 bag play --loop`.
         offset = 0 if isinstance(self._source, Bag) else time.time()
         self._play(offset)
-        while str(self.place["loop"]).lower() == "true":
+        while str(self.options["loop"]).lower() == "true":
             time.sleep(0.1)
             self._play(offset)
         log.info("The source has ended.")

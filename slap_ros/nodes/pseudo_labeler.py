@@ -54,7 +54,7 @@ class PseudoLabelerNode(LearnerNode):
             self._labels.publish(convert.labels_out(frame))
         if frames and self._may_report():
             counts = (stage.counts[key] for key in ("train", "held_out", "samples"))
-            log.info("Labelled %d training and %d held-out frames, of %d samples.", *counts)
+            log.info("Labelled %d training and %d validation frames, of %d samples.", *counts)
         if self._trainer_is_behind:
             time.sleep((time.monotonic() - start) * REST)
 

@@ -11,6 +11,7 @@ import supervision as sv
 from slap_ros.core.boxes import Box
 from slap_ros.core.detections import corners
 
+PADDING = 2  # pixels around a caption
 _IGNORED = sv.Color(200, 200, 200)
 
 
@@ -58,10 +59,19 @@ def _annotate(image: np.ndarray, boxes: Sequence[Box], texts: list[str] | None) 
         canvas, sv.Detections(corners(boxes))
     )
     if texts:
-        labels = sv.LabelAnnotator(
-            text_color=sv.Color.BLACK, text_scale=max(0.4 * scale, 0.3), text_padding=2, **colours
+        size = max(0.4 * scale, 0.3)
+        anchors = corners(boxes)
+        # Keep each caption in the picture. `smart_position` would, at 30 times the cost in a crowd.
+        extents = np.array(
+            [cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, size, 1)[0] for text in texts]
         )
-        labels.annotate(canvas, sv.Detections(corners(boxes)), texts)
+        width, height = (extents + 2 * PADDING).T
+        anchors[:, 0] = np.minimum(anchors[:, 0], image.shape[1] - width)
+        anchors[:, 1] = np.maximum(anchors[:, 1], height)
+        labels = sv.LabelAnnotator(
+            text_color=sv.Color.BLACK, text_scale=size, text_padding=PADDING, **colours
+        )
+        labels.annotate(canvas, sv.Detections(anchors[:, [0, 1, 0, 1]]), texts)
     return canvas
 
 

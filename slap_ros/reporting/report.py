@@ -20,12 +20,12 @@ from slap_ros.storage.workdir import Workdir
 
 PAIRS = 3
 VOTES = 16  # labels listed for a frame
-FATES = {
+FRAME_COUNTS = {
     "samples": "Samples offered by the detector",
     "train": "Labelled for training",
     "held_out": "Labelled and held out",
     "empty": "Of all those, with no object",
-    "revised": "Labels mended from tracks",
+    "revised": "Labels corrected by temporal smoothing",
     "in_gap": "In a gap between training and held-out time",
     "seen_before": "Seen before",
     "blind": "Teachers sure of nothing",
@@ -65,7 +65,7 @@ def write_report(
     page = environment.get_template("report.html").render(
         **metrics,
         name=workdir.root.name,
-        fates=FATES,
+        fates=FRAME_COUNTS,
         curves=_uri(learning_curves(metrics["losses"], metrics["decisions"]), "png"),
         pairs=[
             _photo(before_and_after(fit(image, 640), zero, serving, version, threshold))

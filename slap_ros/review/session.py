@@ -1,4 +1,4 @@
-"""One person's sitting: the next question, and what each key does."""
+"""A review session: the next question, and what each key does."""
 
 import threading
 import time
@@ -22,7 +22,7 @@ from slap_ros.storage.frames import LabelReader
 from slap_ros.storage.workdir import Workdir
 
 BINS = 20
-REMEMBERED = 100  # questions that have been shown, and can still be answered
+MAX_SHOWN = 100  # questions that have been shown, and can still be answered
 
 
 class GoneError(SlapError):
@@ -119,7 +119,7 @@ class ReviewSession:
             self._answers.take_back(answer)
         elif question:
             self._skipped.discard(question.topic)
-        if answer and answer.asked and not question:  # from an earlier sitting
+        if answer and answer.asked and not question:  # from an earlier session
             topic = topic_of(answer.frame, answer.asked)
             return next((q for q in self._waiting.by_order["margin"] if q.topic == topic), None)
         return question
@@ -148,7 +148,7 @@ class ReviewSession:
 
     def _show(self, question: Question) -> dict[str, Any]:
         self._shown.pop(question.id, None)
-        self._shown = dict([*self._shown.items(), (question.id, question)][-REMEMBERED:])
+        self._shown = dict([*self._shown.items(), (question.id, question)][-MAX_SHOWN:])
         box, labels = question.box, self._answers.corrected(question.labels)
         return {
             "id": question.id,

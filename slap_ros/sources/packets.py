@@ -16,7 +16,7 @@ from slap_ros.sources.fields import seconds
 from slap_ros.sources.video import DECODER_OPTIONS, to_rgb
 
 VIDEO_TYPES = ("ffmpeg_image_transport_msgs/msg/FFMPEGPacket", "foxglove_msgs/msg/CompressedVideo")
-MOST_DELAYED = 32  # packets. No codec holds a frame back for longer.
+MAX_DELAYED = 32  # packets. No codec holds a frame back for longer.
 _CODECS = {  # by what a message calls it or its encoder, such as libx264 or hevc_nvenc
     r"[hx]\.?264|avc": "h264",
     r"[hx]\.?265|hevc": "hevc",
@@ -60,7 +60,7 @@ class StreamDecoder:
                 yield from self._pictures(self._context.decode(packet))
         except av.FFmpegError:
             yield _lost(self._headers.pop(number), _BEFORE_KEYFRAME)
-        yield from self._give_up(number - MOST_DELAYED)
+        yield from self._give_up(number - MAX_DELAYED)
 
     def flush(self) -> Iterator[Picture]:
         """The frames that are still held back, as the stream has ended."""

@@ -23,9 +23,11 @@ from slap_ros.storage.ownership import explain_os_error
 from slap_ros.storage.retention import Predicate
 
 log = logging.getLogger(__name__)
-MOST = 5000  # then the oldest go
-SAME = 0.6  # IoU from which another box of a class is of the object that was answered for
-TWIN = 0.85  # and from which a box of any class is
+MAX_ANSWERS = 5000  # then the oldest go
+SAME_OBJECT_IOU = (
+    0.6  # IoU from which another box of a class is of the object that was answered for
+)
+DUPLICATE_IOU = 0.85  # and from which a box of any class is
 
 
 class Answer(BaseModel):
@@ -63,8 +65,8 @@ class AnswerStore:
         write_atomically(self._path(answer), answer.model_dump_json().encode())
         self._known[self._path(answer).name] = answer
         self._index()
-        for old in self.all[:-MOST]:
-            log.warning("Deleted the oldest answer, as only %d are kept.", MOST)
+        for old in self.all[:-MAX_ANSWERS]:
+            log.warning("Deleted the oldest answer, as only %d are kept.", MAX_ANSWERS)
             self.take_back(old)
 
     def take_back(self, answer: Answer) -> None:
@@ -86,14 +88,14 @@ class AnswerStore:
     def latest(self) -> int:
         return self.all[-1].number if self.all else 0
 
-    def reach(self, labels: Labels) -> int:
+    def latest_for(self, labels: Labels) -> int:
         """The number of the latest answer that bears on a frame, or 0."""
         on_tracks = (self._by_track.get((labels.id.stream, box.track)) for box in labels.boxes)
         bearing = [*self.by_frame.get(labels.id, []), *filter(None, on_tracks)]
         return max((answer.number for answer in bearing), default=0)
 
     def corrected(self, labels: Labels) -> Labels:
-        if not self.reach(labels) and labels.id.stream[:2] not in self._places:
+        if not self.latest_for(labels) and labels.id.stream[:2] not in self._rejected_regions:
             return labels
         outcomes = [self._along_track(box, labels.id) for box in labels.boxes]
         boxes = [kept for kept, _ in outcomes if kept]
@@ -123,33 +125,33 @@ class AnswerStore:
         return True
 
     def _along_track(self, box: Box, frame: SampleId) -> tuple[Box | None, Box | None]:
-        """What the box becomes, or else the box as a false alarm."""
+        """What the box becomes, or else the box as a false positive."""
         if not (answer := self._by_track.get((frame.stream, box.track))):
             # In another run it may be something new in the same place, so it is only left out.
-            places = self._places.get(frame.stream[:2], [])
-            suspect = class_iou([box], places).max(initial=0) >= STATIONARY_IOU
+            regions = self._rejected_regions.get(frame.stream[:2], [])
+            suspect = class_iou([box], regions).max(initial=0) >= STATIONARY_IOU
             return replace(box, ignore=box.ignore or bool(suspect)), None
         assert answer.asked
         if not answer.label:
             return None, _in_fractions(box, answer)
         if box.ignore and box.origin == "track":  # nothing was found there; it may be hidden
             return box, None
-        place = answer.label if class_iou([box], [answer.asked])[0, 0] >= 0.9 else box
+        located = answer.label if class_iou([box], [answer.asked])[0, 0] >= 0.9 else box
         told = replace(box, name=answer.label.name, score=1.0, ignore=False, origin=PROPAGATED)
-        return told.at(place.xyxy), None
+        return told.at(located.xyxy), None
 
     def _index(self) -> None:
         self.all = list(filter(None, self._known.values()))
         self.by_frame: dict[SampleId, list[Answer]] = defaultdict(list)
         self._by_track: dict[tuple[tuple[str, str, str], int], Answer] = {}
-        self._places: dict[tuple[str, str], list[Box]] = defaultdict(list)
+        self._rejected_regions: dict[tuple[str, str], list[Box]] = defaultdict(list)
         for answer in self.all:
             self.by_frame[answer.frame].append(answer)
             if asked := answer.asked:
                 if asked.track:
                     self._by_track[answer.frame.stream, asked.track] = answer
                 if answer.stood_still and not (answer.label and answer.label.name == asked.name):
-                    self._places[answer.frame.stream[:2]].append(asked)
+                    self._rejected_regions[answer.frame.stream[:2]].append(asked)
 
     def _path(self, answer: Answer) -> Path:
         return self._folder / f"{answer.number:020d}.json"
@@ -165,7 +167,7 @@ class AnswerStore:
 
 def _without(boxes: list[Box], named: list[Box]) -> list[Box]:
     """Less those that an answer is about: on its track, or unanswered and in its place."""
-    near = class_iou(boxes, named).max(1, initial=0) >= SAME
+    near = class_iou(boxes, named).max(1, initial=0) >= SAME_OBJECT_IOU
     tracks = {box.track for box in named} - {0}
     return [
         box
@@ -179,8 +181,8 @@ def _one_each(boxes: list[Box]) -> list[Box]:
     to the teachers."""
     ranks = np.array([{ANSWERED: 2, PROPAGATED: 1}.get(box.origin, 0) for box in boxes])
     order = np.argsort(np.argsort(ranks, kind="stable"))
-    twins = iou(corners(boxes), corners(boxes)) >= TWIN
-    outranked = (twins & (ranks > 0) & (order > order[:, None])).any(1)
+    duplicates = iou(corners(boxes), corners(boxes)) >= DUPLICATE_IOU
+    outranked = (duplicates & (ranks > 0) & (order > order[:, None])).any(1)
     return [box for box, gone in zip(boxes, outranked, strict=True) if not gone]
 
 

@@ -1,4 +1,4 @@
-"""The unlabelled pairs, as embeddings, in a file of fixed size."""
+"""The condition monitor's unlabelled pairs, as embeddings, in a file of fixed size."""
 
 import logging
 from pathlib import Path

@@ -11,7 +11,7 @@ from slap_ros.storage.files import read_state, write_state
 from slap_ros.storage.workdir import Workdir
 
 SAVE_SECONDS = 60
-MOST_GAPS = 400  # between boots, that are remembered
+MAX_GAPS = 400  # between boots, that are remembered
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class _Reading:
         boot, seconds_then, utc_then = self.synchronised or (now.boot, seconds, utc)
         # Placed as early as it can have been, so that it ages no frame that came after it.
         if boot != now.boot and (off := int(utc - utc_then - (seconds - seconds_then))) > 0:
-            gaps = (*gaps, (seconds_then, off))[-MOST_GAPS:]
+            gaps = (*gaps, (seconds_then, off))[-MAX_GAPS:]
         return _Reading(seconds, now, gaps, (now.boot, seconds, utc))
 
     def off_since(self, then: float) -> int:

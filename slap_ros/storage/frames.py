@@ -72,7 +72,7 @@ def stored_frames(workdir: Workdir) -> dict[Path, Labels]:
 
 
 class FrameStore:
-    """`victim` names the key to drop when the store is over a limit.
+    """`choose_eviction` names the key to drop when the store is over a limit.
 
     If it is `in_memory`, new frames never reach the disk. Any that are there already still count.
     `labels` are as the `answers` correct them. Answered frames are spared, in up to half the room.
@@ -147,7 +147,7 @@ class FrameStore:
     def answered_since(self, number: int) -> int:
         """How many frames the answers after that one bear on."""
         answers = self._answers
-        return sum(answers.reach(one) > number for one in self._raw.values()) if answers else 0
+        return sum(answers.latest_for(one) > number for one in self._raw.values()) if answers else 0
 
     def is_answered(self, labels: Labels) -> bool:
         return self._answers is not None and labels.id in self._answers.by_frame

@@ -1,4 +1,4 @@
-"""The stretches of time that a student has been trained on."""
+"""The ranges of time that a student has been trained on."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from slap_ros.core.messages import Origin
 from slap_ros.core.timestamps import utc
 
-GAP = 120  # seconds without a frame, from which a new stretch begins
+GAP = 120  # seconds without a frame, from which a new range begins
 MAX_RANGES = 32  # beyond that, the closest two of one camera become one
 
 

@@ -13,7 +13,7 @@ _PHOTO = re.compile(rb'<img src="data:image/jpeg[^>]*>')  # its charts are PNGs
 
 def erase_photos(report: Path, predicate: Predicate, frames_erased: int) -> None:
     """Which frames it shows is not known, so all go when any stored frame does."""
-    # A replay's report also shows frames that were never stored, which only `forget` dooms.
+    # A replay's report also shows frames that were never stored, which only `slap forget` covers.
     if not report.is_file() or not (frames_erased or predicate(Times(stored=math.inf))):
         return
     # In place, which needs no room on the disk. What a power cut could leave is a broken page.

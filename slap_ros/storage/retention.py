@@ -20,11 +20,11 @@ from slap_ros.storage.inbox import Inbox
 from slap_ros.storage.workdir import Workdir
 
 log = logging.getLogger(__name__)
-REMEMBERED = 100  # requests
+MAX_REQUESTS = 100  # requests
 
 Predicate = Callable[[Times], bool]
 Erase = Callable[[Predicate], int]
-"""Removes what is doomed from every place that a stage keeps frames in. Returns how many."""
+"""Deletes a stage's frames whose times satisfy the predicate. Returns how many."""
 
 
 def deletion_log(stage: Path) -> Path:
@@ -62,7 +62,7 @@ class ForgetRequest(BaseModel):
         """Whether the frame was already on its way when this was asked."""
         return (self._seconds_after(times) or 0) > 0
 
-    def place(self, workdir: Workdir, stage: Path) -> Path:
+    def path(self, workdir: Workdir, stage: Path) -> Path:
         return workdir.inbox / f"forget-{stage.name}-{self.id}.json"
 
     def _seconds_after(self, times: Times) -> float | None:
@@ -118,6 +118,6 @@ class RetentionPolicy:
 
     def apply(self, request: ForgetRequest) -> None:
         record_deletion(self._stage, self._erase(request.covers), "`slap forget` asked for it")
-        self._done = [*self._done, request][-REMEMBERED:]
+        self._done = [*self._done, request][-MAX_REQUESTS:]
         with suppress(OSError):  # on a full disk, it is remembered until the stage ends
             write_state(self._stage / "forgotten.json", self._done)

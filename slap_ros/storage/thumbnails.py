@@ -10,7 +10,7 @@ from slap_ros.storage.files import read_state, write_atomically, write_state
 from slap_ros.storage.retention import Predicate
 
 CELLS = (32, 24)
-REMEMBERED = 8192  # views
+MAX_THUMBNAILS = 8192  # views
 _RECORD = np.dtype(
     [
         ("order", "<u8"),  # 0: unused
@@ -30,12 +30,14 @@ class ThumbnailStore:
 
     def __init__(self, folder: Path, in_memory: bool = False) -> None:
         self._path, self._since = folder / "views", folder / "views.json"
-        size = REMEMBERED * _RECORD.itemsize
+        size = MAX_THUMBNAILS * _RECORD.itemsize
         if in_memory:
             self._path.unlink(missing_ok=True)
         elif not self._path.exists() or self._path.stat().st_size != size:
             write_atomically(self._path, bytes(size))
-        self.views = np.zeros(REMEMBERED, _RECORD) if in_memory else np.memmap(self._path, _RECORD)
+        self.views = (
+            np.zeros(MAX_THUMBNAILS, _RECORD) if in_memory else np.memmap(self._path, _RECORD)
+        )
         # Formats 2 and 3 stored a bare time.
         known = read_state(self._since, Times | float | None, None)  # type: ignore[arg-type]
         self._times: Times | None = known if isinstance(known, Times) else None

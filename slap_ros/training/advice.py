@@ -35,7 +35,7 @@ def diagnose(held_out: Iterable[Labels], scores: Mapping[str, float], refusal: s
     if (count := sum(len(positives(labels.boxes)) for labels in held_out)) < FEW_LABELS:
         return Advice(
             "The teachers find next to nothing",
-            f"the held-out frames have {count} labels, so only false detections can be unlearnt",
+            f"the validation set has {count} labels, so only false positives can be unlearnt",
             f"If there are objects to find, {_LARGER_TEACHER}, or set 'training.labelled_data'",
         )
     clean, degraded = scores["clean"], scores["degraded"]

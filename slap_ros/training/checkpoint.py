@@ -1,4 +1,4 @@
-"""Which weights the student starts from."""
+"""The weights that the student starts from, and its checkpoint."""
 
 import hashlib
 import logging

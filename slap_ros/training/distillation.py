@@ -1,7 +1,7 @@
 """The pretrained network, frozen, teaches the student its scores and features.
 
 It looks at the easy image and the student at the hard one. Boxes say where a few objects are;
-this says what every place should look like, and for every class.
+this says what every cell should look like, and for every class.
 """
 
 from collections.abc import Iterator

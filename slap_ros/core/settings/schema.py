@@ -24,45 +24,105 @@ LIVE = ("threshold", "classes")  # the settings that a running detector can be g
 
 
 class Settings(Section):
-    model: str = setting(DEFAULT_MODEL, "The pretrained detector: version 0.")
-    student: str = setting("", "The model to train. Empty: a copy of `model`.")
+    model: str = setting(
+        DEFAULT_MODEL,
+        "The pretrained detector, which serves as version 0. Set it to your own weights.",
+    )
+    student: str = setting(
+        "",
+        "The model to train; empty means a copy of `model`. Set `lean:resnet18` for a small, fast "
+        "detector of a few classes.",
+    )
     teachers: Names = setting(
         (),
-        "The voters: model specs, `model`, `hog`, `motion`, `tracks`, `patches`. Empty: `model`.",
+        "What labels the frames: model specs, `model`, `hog`, `motion`, `tracks` or `patches`. "
+        "Empty means `model`. Name a larger model if the log says that the teachers are no "
+        "better.",
     )
-    class_map: Names = setting((), "A teacher's names for the model's classes, as `theirs=ours`.")
-    classes: Names = setting((), "Classes to detect and learn. Empty: all that the model has.")
+    class_map: Names = setting(
+        (),
+        "A teacher's names for the model's classes, as `theirs=ours`. Set it where the names "
+        "differ.",
+    )
+    classes: Names = setting(
+        (),
+        "Classes to detect and learn; empty means all. Name yours if you need only a few, and "
+        "always for a thermal camera or a lean student.",
+    )
     protected_classes: Names = setting(
-        ("person",), "Classes whose recall and false alarms may not get worse."
+        ("person",),
+        "Classes on which a new version may not have more misses or false positives. Add those "
+        "that matter most to you.",
     )
-    input_size: int = setting(448, "Longer side of the serving input, in pixels.", 32, 4096)
-    threshold: float = setting(0.7, "Least score of a published detection.", 0.05, 1)
+    input_size: int = setting(
+        448,
+        "Longer side of the detector's input, in pixels. Lower it for speed, or raise it for "
+        "small objects. A change needs a new work folder.",
+        32,
+        4096,
+    )
+    threshold: float = setting(
+        0.7,
+        "Lowest score of a published detection. Lower it for fewer misses, or raise it for fewer "
+        "false positives.",
+        0.05,
+        1,
+    )
     rotate: Turns = setting(
-        0, "Degrees clockwise that turn the picture upright. For one camera: `rear=180`."
+        0,
+        "Degrees clockwise that turn the picture upright. Set it for a camera that is mounted "
+        "sideways or upside down; for one of several, write `rear=180`.",
     )
     device: str = Field(
         default="auto",
-        description="`auto`, `cpu`, `cuda` or `cuda:N`.",
+        description="`auto`, `cpu`, `cuda` or `cuda:N`. Set it to avoid a GPU, or to choose one.",
         pattern=r"^(auto|cpu|cuda(:\d+)?)$",
     )
     engine: Literal["auto", "openvino", "torch"] = setting(
-        "auto", "What the robot runs. `auto`: OpenVINO on a CPU, torch in half precision on CUDA."
+        "auto",
+        "What runs the network. `auto` is OpenVINO on a CPU and torch on a GPU. Set `openvino` on "
+        "a GPU learner whose robots have none.",
     )
-    int8: bool = setting(True, "Quantize OpenVINO's artefacts on the robot's own frames.")
-    cuda_graphs: bool = setting(False, "Replay inference as a CUDA graph. Not yet run on a GPU.")
-    learn: bool = setting(True, "Offer samples to the learner.")
+    int8: bool = setting(
+        True,
+        "Serve in INT8 if the gate finds that it costs little. Turn it on for more speed on a "
+        "CPU, or off for the best accuracy.",
+    )
+    cuda_graphs: bool = setting(
+        False,
+        "Replay inference as one CUDA graph. Try it for lower latency; it has not been run on a "
+        "GPU.",
+    )
+    learn: bool = setting(True, "Offer camera frames to the learner. Turn it off to detect only.")
     promote: Literal["auto", "manual"] = setting(
-        "auto", "`manual`: a version that passes the gate waits for `slap models --use N`."
+        "auto", "Set `manual` to approve each new version yourself, with `slap models --use N`."
     )
     cpu_share: float = setting(
-        0.3, "Share of the time that a CPU detector works while a learner listens.", 0.01, 1
+        0.3,
+        "Share of the time that a CPU detector works while a learner listens. Raise it for more "
+        "detections a second and slower learning.",
+        0.01,
+        1,
     )
-    autostart: bool = setting(True, "The detector activates itself, with no lifecycle manager.")
+    autostart: bool = setting(
+        True, "The detector activates itself. Turn it off if a lifecycle manager does that."
+    )
     depth_slop: float = setting(
-        0.05, "Most seconds between a colour image and the depth image used for it.", 0.001, 10
+        0.05,
+        "Most seconds between a colour image and its depth image. Raise it if the two are not "
+        "synchronised.",
+        0.001,
+        10,
     )
-    keep_versions: int = setting(3, "Versions kept besides 0 and those in use.", 1, 1000)
-    seed: int = setting(0, "Seeds every random choice.", 0, 2**31 - 1)
+    keep_versions: int = setting(
+        3,
+        "Versions kept besides version 0 and those in use. Raise it to be able to go further back.",
+        1,
+        1000,
+    )
+    seed: int = setting(
+        0, "Seeds every random choice. Change it to see how much a result varies.", 0, 2**31 - 1
+    )
     labeling: LabelingSettings = LabelingSettings()
     motion: MotionSettings = MotionSettings()
     augmentation: AugmentationSettings = AugmentationSettings()

@@ -23,15 +23,15 @@ class TeacherCache:
         if spec not in self._used:
             size = teacher_config(self._settings, spec).size
             facts = repr((spec, size, fingerprint(spec), uses_openvino(self._settings)))
-            place = self._folder / hashlib.sha256(facts.encode()).hexdigest()[:12]
-            place.mkdir(parents=True, exist_ok=True)
-            self._used[spec] = place, self._open(ModelStore(place), spec, size)
+            entry = self._folder / hashlib.sha256(facts.encode()).hexdigest()[:12]
+            entry.mkdir(parents=True, exist_ok=True)
+            self._used[spec] = entry, self._open(ModelStore(entry), spec, size)
         return self._used[spec][1]
 
     def clear_unused(self) -> None:
         ours = {*filter(Path.is_dir, self._folder.glob("[0-9a-f]" * 12))}
-        for place in ours - {place for place, _ in self._used.values()}:
-            shutil.rmtree(place)
+        for entry in ours - {entry for entry, _ in self._used.values()}:
+            shutil.rmtree(entry)
 
     def _open(self, store: ModelStore, spec: str, size: int) -> Version:
         store.sweep()

@@ -1,7 +1,7 @@
 """How a frozen teacher is adapted to one camera's scene, without labels: its view, its thresholds,
 and the sizes that objects have there.
 
-All follow from the frozen teachers' own boxes. The student has no say, so its mistakes cannot
+All follow from the frozen teachers' own boxes. The student plays no part, so its mistakes cannot
 become labels and feed on themselves.
 """
 
@@ -30,11 +30,11 @@ USUAL_TOP = 0.8  # a class's best score in a frame, in a scene that the teacher 
 # false, does not drag the threshold down.
 TOP_QUANTILE = 0.9
 STEEPNESS = 2.5  # the threshold falls with this power of the best scores
-LEAST_THRESHOLD = 0.03
-REMEMBERED = 256  # frames with a class, for its top score
-REMEMBERED_SIZES, ENOUGH_SIZES = 1024, 20  # boxes of a class
+MIN_THRESHOLD = 0.03
+SCORE_HISTORY = 256  # frames with a class, for its top score
+SIZE_HISTORY, MIN_SIZES = 1024, 20  # boxes of a class
 ODD_SIZE = 3.0  # standard deviations from the median size
-LEAST_DEVIATION = 0.25  # of the logarithm of the size
+MIN_DEVIATION = 0.25  # of the logarithm of the size
 
 
 class Domain:
@@ -44,10 +44,10 @@ class Domain:
         self._frames = 0
         self._evidence = dict.fromkeys(VIEWS, 0.0)
         self._tops: dict[tuple[str, str], deque[float]] = defaultdict(
-            lambda: deque(maxlen=REMEMBERED)
+            lambda: deque(maxlen=SCORE_HISTORY)
         )
         self._sizes: dict[tuple[str, str], deque[float]] = defaultdict(
-            lambda: deque(maxlen=REMEMBERED_SIZES)
+            lambda: deque(maxlen=SIZE_HISTORY)
         )
 
     def choose_view(
@@ -78,7 +78,7 @@ class Domain:
         if not (self.is_foreign and tops):
             return usual
         share = float(np.quantile(tops, TOP_QUANTILE)) / USUAL_TOP
-        return min(max(usual * float(share**STEEPNESS), LEAST_THRESHOLD), usual)
+        return min(max(usual * float(share**STEEPNESS), MIN_THRESHOLD), usual)
 
     def odd_sized(self, voter: str, name: str, labels: Sequence[Box]) -> list[Box]:
         """Those of a frame's labels of one class whose size is an outlier in this scene.
@@ -87,8 +87,8 @@ class Domain:
         """
         sizes, known = [math.log(box.area) / 2 for box in labels], self._sizes[voter, name]
         known.extend(sizes)
-        if len(known) < ENOUGH_SIZES:
+        if len(known) < MIN_SIZES:
             return []
         usual, deviation = np.median(known), median_abs_deviation(known, scale="normal")
-        reach = ODD_SIZE * max(float(deviation), LEAST_DEVIATION)
+        reach = ODD_SIZE * max(float(deviation), MIN_DEVIATION)
         return [box for box, size in zip(labels, sizes, strict=True) if abs(size - usual) > reach]

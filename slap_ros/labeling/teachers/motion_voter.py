@@ -10,7 +10,7 @@ from slap_ros.labeling.teachers.scene import CHANGE, Scene
 from slap_ros.labeling.teachers.voting import Prediction, unclaimed
 
 FILLED = 0.2  # share of a box that must be foreground
-SMALLEST = 12  # pixels of a glimpse, on an object's longer side
+SMALLEST = 12  # pixels of the grey frame, on an object's longer side
 
 
 @dataclass(frozen=True)

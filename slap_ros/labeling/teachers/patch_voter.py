@@ -17,7 +17,7 @@ from slap_ros.labeling.teachers.voting import Prediction
 KEPT = 600, 1800, 2000  # patches of objects, of background, and with no label
 FIRST = 40  # objects before the first training; then it trains whenever as many again are new
 BACKGROUND = 4  # boxes tried for each object, and as many again with no label
-SMALLEST = 16  # pixels of a glimpse, on an object's longer side
+SMALLEST = 16  # pixels of the grey frame, on an object's longer side
 GOAL, MARGIN, ROUNDS = 0.08, 0.5, 80
 
 

@@ -12,15 +12,15 @@ from slap_ros.core.images import fit, to_grey
 from slap_ros.labeling.teachers.domain import Domain
 
 GREY_SIZE = 640
-HISTORY_LENGTH = 24  # glimpses that a stream keeps
+HISTORY_LENGTH = 24  # grey frames that a stream keeps
 MIN_HISTORY = 8  # that make a background
 CHANGE = 18  # grey levels from the background, at which a pixel is foreground
-MOST_CHANGED = 0.15  # share of the picture; with more, the camera has moved or the light changed
+MAX_CHANGED = 0.15  # share of the picture; with more, the camera has moved or the light changed
 
 
 @dataclass(frozen=True)
 class GreyFrame:
-    """A sample in small grey."""
+    """A sample, small and grey."""
 
     time: float
     grey: np.ndarray
@@ -45,7 +45,7 @@ class Scene:
 
     @property
     def scale(self) -> float:
-        """Pixels of a glimpse for each of the image."""
+        """Pixels of the grey frame for each of the image."""
         return self.grey.shape[1] / self.image.shape[1]
 
     @cached_property
@@ -54,12 +54,12 @@ class Scene:
 
     @cached_property
     def difference(self) -> np.ndarray | None:
-        """How far each pixel of the glimpse is from the background, if the camera stands still."""
+        """Each grey pixel's difference from the background, if the camera stands still."""
         if len(self.recent_frames) < MIN_HISTORY:
             return None
         stack = np.stack([one.grey for one in self.recent_frames[::-2]])
         difference = cv2.absdiff(self.grey, np.median(stack, 0).astype(np.uint8))
-        return difference if (difference > CHANGE).mean() < MOST_CHANGED else None
+        return difference if (difference > CHANGE).mean() < MAX_CHANGED else None
 
     def touches_edge(self, box: Box) -> bool:
         height, width = self.image.shape[:2]

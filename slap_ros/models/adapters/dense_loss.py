@@ -1,4 +1,4 @@
-"""The loss of a detector that proposes a box at each of many fixed places, with ignore regions."""
+"""The loss of a detector that proposes a box at each of many anchor points, with ignore regions."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -12,9 +12,9 @@ from torchvision.ops import box_iou, generalized_box_iou_loss
 from slap_ros.core.boxes import in_ignore_regions
 from slap_ros.models.protocol import Evidence, Target
 
-CANDIDATES = 9  # places that learn each label
+CANDIDATES = 9  # anchor points that learn each label
 BOX_WEIGHT = 2.0
-FAINT = 0.3  # a belief in a class that the scene never shows is left alone up to this
+FAINT = 0.3  # a score for a class that the scene never shows is left alone up to this
 FEW = 2  # the loss is averaged over at least this many labels
 
 
@@ -37,7 +37,7 @@ def is_ignored(boxes: Tensor, target: Target) -> Tensor:
 def dense_losses(
     boxes: Tensor, logits: Tensor, anchor_points: Tensor, targets: list[Target], evidence: Evidence
 ) -> Tensor:
-    """One per image of a batch. The places are the same in each."""
+    """One per image of a batch. The anchor points are the same in each."""
     each, anchor_points = (
         zip(boxes.float(), logits.float(), targets, strict=True),
         anchor_points.float(),
@@ -51,7 +51,7 @@ def dense_loss(
 ) -> Tensor:
     """For one image: corners (Q, 4), independent logits (Q, C), and where each sits (Q, 2).
 
-    A place that is given a label learns its box, and to score how well it fits.
+    An anchor point that is given a label learns its box, and to score how well it fits.
     """
     if not (boxes.isfinite().all() and logits.isfinite().all()):
         return boxes.sum() + logits.sum()  # not finite either, which the caller acts on
@@ -69,14 +69,14 @@ def dense_loss(
 
 
 def varifocal(logits: Tensor, wanted: Tensor, background: Tensor) -> Tensor:
-    """Cross-entropy that weighs good boxes most, and of the background what is most believed."""
+    """Varifocal loss: good boxes weigh most, and so do high scores on the background."""
     cross_entropy = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
     focus = torch.where(wanted > 0, wanted, 0.75 * logits.detach().sigmoid() ** 2 * background)
     return (cross_entropy * focus).sum()
 
 
 def negative_mask(probabilities: Tensor, evidence: Evidence) -> Tensor:
-    """Which of the beliefs (Q, C) are wrong where no label bears them out.
+    """Which of the scores (Q, C) are trained towards 0 where there is no label.
 
     Faint ones in classes that the scene never shows are not: pushing those down wherever they are
     absent is how they get forgotten.
@@ -88,7 +88,7 @@ def negative_mask(probabilities: Tensor, evidence: Evidence) -> Tensor:
 
 
 def _offsets(anchor_points: Tensor, boxes: Tensor) -> Tensor:
-    """How far each place is from each box's centre, (Q, K): 1 on the ellipse that fills it."""
+    """Each anchor point's distance from each box's centre, (Q, K): 1 on its inner ellipse."""
     centres, halves = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]) / 2
     return torch.linalg.vector_norm(
         (anchor_points[:, None] - centres) / halves.clamp(min=1e-6), dim=2
@@ -98,15 +98,15 @@ def _offsets(anchor_points: Tensor, boxes: Tensor) -> Tensor:
 def _assign(
     boxes: Tensor, probabilities: Tensor, anchor_points: Tensor, target: Target
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The chosen places, the label of each, and the score that it should give."""
+    """The chosen anchor points, the label of each, and the score that it should give."""
     if not len(target.boxes):
         return target.classes, target.classes, boxes[:0, 0]
     offsets, overlap = _offsets(anchor_points, target.boxes), box_iou(boxes, target.boxes)
-    # Centrality decides at first; later, the places that already do best.
+    # Centrality decides at first; later, the anchor points that already do best.
     alignment = (
         (overlap + 0.05) ** 4 * (probabilities[:, target.classes] + 0.05).sqrt() / (1 + offsets**2)
     )
-    # A label too small to hold a place still gets the nearest.
+    # A label too small to hold an anchor point still gets the nearest.
     alignment = alignment * ((offsets <= 1) | (offsets <= offsets.amin(0)))
     alignment = alignment * (
         alignment >= alignment.topk(min(CANDIDATES, len(alignment)), dim=0).values[-1]

@@ -20,10 +20,10 @@ _OPTIONS = {
 }
 
 
-def openvino_engine(model: Any, kept: Path | None = None, identity: str = "") -> Engine:
+def openvino_engine(model: Any, cache_file: Path | None = None, identity: str = "") -> Engine:
     """From the path of an exported model, or from a converted one.
 
-    The compiled model is `kept` in a file, and used again if it has the same `identity`.
+    The compiled model is kept in `cache_file`, and used again if it has the same `identity`.
     """
     import openvino
 
@@ -31,14 +31,14 @@ def openvino_engine(model: Any, kept: Path | None = None, identity: str = "") ->
     core.set_property({"ENABLE_MMAP": False})  # the file may be replaced or damaged while it serves
     processor = core.get_property("CPU", "FULL_DEVICE_NAME")
     key = repr((identity, openvino.get_version(), processor, _OPTIONS))
-    if kept and (blob := _read_kept(kept, key)):
+    if cache_file and (blob := _read_cached(cache_file, key)):
         compiled = core.import_model(blob, "CPU", _OPTIONS)
     else:
         compiled = core.compile_model(model, "CPU", _OPTIONS)
-        if kept:
+        if cache_file:
             blob = compiled.export_model().getvalue()
             with suppress(OSError):  # it only saves time
-                write_atomically(kept, _seal(key, blob) + blob)
+                write_atomically(cache_file, _checksum(key, blob) + blob)
     request = compiled.create_infer_request()
 
     def run(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -48,14 +48,14 @@ def openvino_engine(model: Any, kept: Path | None = None, identity: str = "") ->
     return run
 
 
-def _seal(key: str, blob: bytes) -> bytes:
+def _checksum(key: str, blob: bytes) -> bytes:
     """OpenVINO's own cache would load a damaged file without a word."""
     return hashlib.sha256(key.encode() + hashlib.sha256(blob).digest()).digest()
 
 
-def _read_kept(path: Path, key: str) -> bytes:
+def _read_cached(path: Path, key: str) -> bytes:
     with suppress(OSError), path.open("rb") as file:
-        seal, blob = file.read(32), file.read()
-        if seal == _seal(key, blob):
+        checksum, blob = file.read(32), file.read()
+        if checksum == _checksum(key, blob):
             return blob
     return b""

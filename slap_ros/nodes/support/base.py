@@ -96,9 +96,9 @@ class SlapNode(Node):
         ours.setLevel(logging.INFO)
 
         self.launch = read_parameters(self, live)
-        self.settings, self.place = self.launch.settings, self.launch.place
-        self.workdir = Workdir(Path(str(self.place["workdir"])))
-        names = [name for name in str(self.place["cameras"]).split(",") if name]
+        self.settings, self.options = self.launch.settings, self.launch.options
+        self.workdir = Workdir(Path(str(self.options["workdir"])))
+        names = [name for name in str(self.options["cameras"]).split(",") if name]
         self.cameras = [f"{name.strip()}/" for name in names] or [
             ""
         ]  # the prefixes of their topics

@@ -1,4 +1,4 @@
-"""Between boxes in space and ROS's messages."""
+"""Between 3D boxes and ROS's messages."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ def camera_model_in(info: Any, rectified: bool) -> CameraModel:
     if not (
         np.isfinite(matrix).all() and matrix[0, 0] > 0 < matrix[1, 1] and info.width * info.height
     ):
-        raise SlapError("The camera info holds no calibration.")
+        raise SlapError("The camera info holds no intrinsics.")
     # It describes the whole sensor, of which the image may be a binned window.
     window, binning = info.roi, np.array([info.binning_x or 1, info.binning_y or 1])
     matrix[:2, 2] -= window.x_offset, window.y_offset

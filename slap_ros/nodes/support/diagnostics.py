@@ -10,7 +10,7 @@ from slap_msgs.msg import TrainingStatus
 from slap_ros.detection.health import Status
 from slap_ros.nodes.support.base import SlapNode, latched
 
-STALE = 600  # seconds: a trainer at idle priority may need minutes for one judgement
+STALE = 600  # seconds: a trainer at idle priority may need minutes for one gate decision
 
 
 class Diagnostics:

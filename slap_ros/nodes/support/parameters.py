@@ -13,7 +13,7 @@ from rcl_interfaces.msg import (
 from rclpy.node import Node
 
 from slap_ros import SlapError
-from slap_ros.core.launch_plan import PLACE_PARAMETERS
+from slap_ros.core.launch_plan import NODE_PARAMETERS
 from slap_ros.core.settings.schema import allowed_range, fields, limits
 from slap_ros.detection.stored_settings import LaunchSettings, launch_settings
 
@@ -29,10 +29,10 @@ def read_parameters(node: Node, live: Collection[str]) -> LaunchSettings:
         node.undeclare_parameter(key)
     launch = launch_settings(given)
 
-    for key, one in PLACE_PARAMETERS.items():
+    for key, one in NODE_PARAMETERS.items():
         allowed = ", ".join(one.choices) or "text"
         _declare(
-            node, key, launch.place[key], _descriptor(one.description, allowed, read_only=True)
+            node, key, launch.options[key], _descriptor(one.description, allowed, read_only=True)
         )
     values = launch.settings.flat()
     for key, field in fields():

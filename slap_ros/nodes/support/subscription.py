@@ -61,7 +61,7 @@ class AdaptiveSubscription:
             offered = {one.qos_profile.reliability for one in publishers}
             reliable = offered == {ReliabilityPolicy.RELIABLE}
             reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-            # A calibration or a battery's state may be published just once, and latched.
+            # A camera info or a battery's state may be published just once, and latched.
             kept = {one.qos_profile.durability for one in publishers}
             latched = kept == {DurabilityPolicy.TRANSIENT_LOCAL} and not IMAGES.keys() & self._types
             durability = DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE

@@ -8,7 +8,7 @@ from slap_ros.labeling.teachers.boosting.boost import Boosted
 
 Train = Callable[[np.ndarray, np.ndarray], Boosted]  # from patches and labels
 HELD_BACK = 3  # one labelled example in this many sets the thresholds
-MOST_NEGATIVES = 1500  # passed on; those that the partner finds hardest
+MAX_NEGATIVES = 1500  # passed on; those that the partner finds hardest
 
 
 def cotrain_views(
@@ -25,7 +25,7 @@ def cotrain_views(
             # Two views of one patch share some mistakes, so neither takes what it finds absurd.
             given = (partner.sure_of & own.may_be).astype(int) - (partner.sure_not & own.may_not_be)
             negatives = np.flatnonzero(given < 0)
-            hardest = negatives[np.argsort(-own.scores[negatives])[:MOST_NEGATIVES]]
+            hardest = negatives[np.argsort(-own.scores[negatives])[:MAX_NEGATIVES]]
             rows = np.r_[np.flatnonzero(given > 0), hardest]
             patches = np.concatenate([labelled[view][known], unlabelled[view][rows]])
             models[view] = train(patches, np.r_[labels[known], given[rows]])

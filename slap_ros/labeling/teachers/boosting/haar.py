@@ -22,8 +22,8 @@ class Haar:
         for lines in (sums, sums.swapaxes(0, 1)):  # several times as fast as cumsum
             for index in range(1, len(lines)):
                 lines[index] += lines[index - 1]
-        spread = np.sqrt((power - (sums[-1, -1] / (HEIGHT * WIDTH)) ** 2).clip(min=1))
-        sums /= spread
+        deviation = np.sqrt((power - (sums[-1, -1] / (HEIGHT * WIDTH)) ** 2).clip(min=1))
+        sums /= deviation
         return sums.reshape(-1, len(patches))
 
     def random(self, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -13,7 +13,7 @@ CONTEXT = 0.15  # of a box's size, on every side
 
 
 def patches_of(grey: np.ndarray, boxes: Sequence[Box], scale: float = 1) -> np.ndarray:
-    """N x HEIGHT x WIDTH. `scale` takes the boxes to the pixels of `shades`."""
+    """N x HEIGHT x WIDTH. `scale` takes the boxes to the pixels of `grey`."""
     regions = expanded(corners(boxes), CONTEXT) * scale
     patches = [crop(grey, region.tolist(), (WIDTH, HEIGHT)) for region in regions]
     return np.array(patches, grey.dtype).reshape(-1, HEIGHT, WIDTH)

@@ -1,4 +1,4 @@
-"""How a boosting round weighs the examples, and what say it gives its new feature."""
+"""How a boosting round weighs the examples, and what weight (alpha) it gives its new feature."""
 
 import math
 from typing import Protocol
@@ -19,7 +19,7 @@ class Rule(Protocol):
     def weights(self, margins: np.ndarray) -> np.ndarray: ...
 
     def step(self, margins: np.ndarray, right: np.ndarray) -> tuple[float, float]:
-        """The new feature's say, and the factor on all earlier ones'. `right` is 1 or -1."""
+        """The new feature's alpha, and the factor on all earlier ones'. `right` is 1 or -1."""
         ...
 
 
@@ -37,7 +37,7 @@ class AdaBoost:
 
 
 class RobustBoost:
-    """Freund's. As time runs from 0 to 1, it gives up on examples that are too far wrong to mend.
+    """Freund's. As time runs from 0 to 1, it gives up on the examples that are furthest wrong.
 
     `goal` is the share of the examples that may end with a margin under `theta`.
     """
@@ -59,7 +59,7 @@ class RobustBoost:
         return np.asarray(np.exp(-(self._standard(margins, self.time) ** 2)) + 1e-30)
 
     def step(self, margins: np.ndarray, right: np.ndarray) -> tuple[float, float]:
-        """The say leaves the feature with no edge, which is where the potential is least. Time then
+        """Alpha leaves the feature with no edge, which is where the potential is least. Time then
         runs on until the potential is back at what it was."""
         before, left = self.potential(margins, self.time), 1 - self.time
 

@@ -37,7 +37,7 @@ def search(
     fresh = family.random(2 * POPULATION, rng)
     for _ in range(GENERATIONS):
         edges = np.r_[edges, np.abs(2 * family.weigh(fresh, data, signed) - total)]
-        # Twins would soon fill every place.
+        # Duplicates would soon fill every place.
         order = np.unique(-edges, return_index=True)[1][:SURVIVORS]
         best, edges = np.vstack([best, fresh])[order], edges[order]
         parents = best[rng.integers(len(best), size=POPULATION - NEWCOMERS)]

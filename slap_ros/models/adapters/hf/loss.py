@@ -10,7 +10,7 @@ from slap_ros.models.protocol import Evidence, Target
 
 L1_WEIGHT, GIOU_WEIGHT, BACKGROUND_WEIGHT = 5.0, 2.0, 0.1  # as DETR was trained
 NEAR = 0.3  # GIoU from which a spare query is taken to be looking at a label
-TWIN = 0.7  # and from which it has found it
+DUPLICATE = 0.7  # and from which it has found it
 FEW = 3  # box losses are averaged over at least this many, so that a lone box is not overweighted
 
 
@@ -33,7 +33,9 @@ def set_loss(
 
     wrong = negative_mask(probabilities, evidence)
     counted = ~is_ignored(boxes, target)
-    counted[(overlap > TWIN).any(1)] = False  # a second good box is suppressed later: no mistake
+    counted[(overlap > DUPLICATE).any(1)] = (
+        False  # a second good box is suppressed later: no mistake
+    )
     counted[queries] = True
     if exclusive:
         log_p = logits.log_softmax(-1)
