@@ -31,7 +31,7 @@ def test_it_says_when_the_teachers_find_nothing(settings_with, workdir):
 
 def test_it_says_when_the_teacher_is_no_better_than_the_model(settings_with, workdir):
     def own_boxes(trainer, index):
-        return trainer.zero.predictor.detect(toy.scene(index)[0], 0.5)
+        return list(trainer.zero.predictor.detect(toy.scene(index)[0], 0.5))
 
     advice = trainer_with(settings_with({"input_size": 192}), workdir, own_boxes).advice
     assert "no better than the model" in advice.cause

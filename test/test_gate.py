@@ -1,4 +1,5 @@
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -124,6 +125,25 @@ def test_the_only_cone_may_not_be_lost_but_its_fit_does_not_outweigh_the_rest(
     zero = Evaluator(0, with_cone(0.012, 0, 0.9).predictor)
     verdict = gate.judge(with_cone(0, 0.015, score), zero, zero)
     assert (verdict.outcome, "'cone' is lost" in verdict.reason) == (outcome, outcome == "refused")
+
+
+def test_one_decision_decodes_each_frame_once(gate_with, models, monkeypatch):
+    gate, zero, good = gate_with(), Evaluator(0, models[0]), Evaluator(1, models[1])
+    reads, image = [], FrameStore.image
+    monkeypatch.setattr(
+        FrameStore, "image", lambda store, key: reads.append(key) or image(store, key)
+    )
+    gate.score_shifts(good, [zero])
+    assert gate.judge(good.shifted({}), zero, zero).outcome == "accepted"
+    assert len(reads) == len({*reads}) == 16
+
+
+def test_int8_is_said_to_be_worse_than_the_float_model_and_not_than_itself(gate_with, models):
+    shy = Evaluator(0, changed(models[1], lambda b, s: (b, s * 0.45)).predictor)
+    text = str(gate_with().judge_int8(shy, Evaluator(0, models[1])))
+    assert re.fullmatch(
+        r"Version 0 stays in floats: .* misses on 'person' than the float model\.", text
+    )
 
 
 def test_too_few_blocks_decide_nothing(gate_with, models):

@@ -1,5 +1,6 @@
 import ast
 import graphlib
+import importlib
 import re
 import subprocess
 import sys
@@ -100,3 +101,10 @@ def test_nothing_in_the_source_unpickles():
         for m in loaders.finditer(path.read_text())
     ]
     assert found == ['torch.load(path, "cpu", weights_only=True)']
+
+
+def test_every_benchmark_imports_and_only_those_at_the_top_can_be_run(monkeypatch):
+    monkeypatch.syspath_prepend(folder := ROOT / "benchmarks")
+    for path in sorted(folder.rglob("[!_]*.py")):
+        module = importlib.import_module(".".join(path.relative_to(folder).with_suffix("").parts))
+        assert hasattr(module, "main") == (path.parent == folder)

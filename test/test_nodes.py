@@ -13,7 +13,7 @@ from nav_msgs.msg import Odometry
 from rclpy.qos import qos_profile_sensor_data
 from ros import await_more, image_message, node_pids, start_camera, wait_for
 from sensor_msgs.msg import CompressedImage, Image
-from slap_msgs.msg import PseudoLabels, Sample, TrainingStatus
+from slap_msgs.msg import FrameScores, PseudoLabels, Sample, TrainingStatus
 from slap_msgs.srv import UpdateModel
 from std_srvs.srv import SetBool
 from vision_msgs.msg import Detection2DArray, LabelInfo, VisionInfo
@@ -115,6 +115,24 @@ def test_a_robot_that_starts_late_fetches_the_wanted_version_with_no_shared_disk
     rig.launch("role:=robot", workdir="robot")
     wait_for(lambda: infos and infos[-1].database_version == statuses[-1].best_version)
     assert not (rig.folder / "robot" / "trainer").exists()
+
+
+def test_under_manual_promotion_the_detector_says_how_to_serve_the_gates_choice(rig, learnt):
+    best = ServingState.read(learnt).version
+    rig.launch("role:=learner", workdir=learnt.root)
+    rig.launch("role:=robot", "promote:=manual", workdir="robot")
+    wait_for(lambda: f"slap models --workdir {rig.folder / 'robot'} --use {best}" in rig.log)
+    assert "--use 0" not in rig.log
+
+
+def test_a_live_learner_scores_its_frames_between_rounds_and_trains_on(rig):
+    scores = rig.listen(FrameScores, "frame_scores")
+    statuses = rig.listen(TrainingStatus, "training_status", latched())
+    start_camera(rig)
+    rig.launch(settings={"training.filter": True, "training.round_steps": 10})
+    wait_for(lambda: any(one.labels for one in list(scores)))
+    steps = statuses[-1].steps
+    wait_for(lambda: statuses[-1].steps > steps + 20)
 
 
 def test_a_wrong_topic_gets_a_warning_that_lists_the_right_one(rig):

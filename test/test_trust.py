@@ -105,7 +105,9 @@ def test_a_manual_robot_refuses_an_automatic_learner(learnt, workdir, settings_w
     server = ModelServer(settings_with({"promote": "manual"}), workdir, read)
     assert "--use 1" in server.want(1)[1]
     assert server.current.manifest.version == 0
+    assert server.promotion_hint(0) == ""
     assert server.update(1)[0]
+    assert server.want(1) == (True, "Version 1 serves.")
 
 
 def test_the_record_is_compressed_as_it_grows_and_loses_nothing(tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """The four hard versions of a scored frame. They share no code with the product's augmentation."""
 
 import numpy as np
-from imagecorruptions import corrupt
 
 CONDITIONS = ("motion_blur", "fog", "snow", "night")
 
@@ -12,5 +11,7 @@ def harden(image: np.ndarray, condition: str, seed: int) -> np.ndarray:
         light = (image / 255) ** 2.2 * 0.01
         light = rng.poisson(light * 600) / 600 + rng.normal(0, 0.0006, light.shape)
         return (light.clip(0, 1) ** (1 / 2.2) * 255).round().astype(np.uint8)
+    from imagecorruptions import corrupt  # one of the benchmarks' own requirements
+
     np.random.seed(seed)  # noqa: NPY002 - imagecorruptions draws from the global state
     return corrupt(image, corruption_name=condition, severity=5)

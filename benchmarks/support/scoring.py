@@ -13,6 +13,7 @@ from slap_ros.sources.coco_labels import Coco
 from slap_ros.sources.opening import open_source
 from slap_ros.sources.source import Source
 from slap_ros.storage.files import write_atomically
+from support.corruptions import CONDITIONS
 from support.runner import Bench
 
 DRAWS = 200
@@ -73,8 +74,6 @@ def scored_frames(bench: Bench, name: str, condition: str) -> Iterator[tuple[int
 def score(detect: Detect, bench: Bench, name: str, condition: str = "clean") -> list[float]:
     """AP, then the AP of each resample. All models get the same resamples, so they pair up."""
     if condition == "hard":
-        from support.corruptions import CONDITIONS
-
         return np.mean([score(detect, bench, name, one) for one in CONDITIONS], 0).tolist()
     found = {at: detect(image, LEAST_SCORE) for at, image in scored_frames(bench, name, condition)}
     evaluation, measure = coco.evaluate(truth(bench.data, name), found), DATA_SETS[name].measure
