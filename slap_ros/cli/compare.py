@@ -36,7 +36,9 @@ def _settings(workdirs: list[Workdir], names: list[str]) -> str:
     values = [stored_settings(workdir).flat() for workdir in workdirs]
     rows = [[key, *(str(one[key]) for one in values)] for key in values[0]]
     differing = [row for row in rows if len(set(row[1:])) > 1]
-    return table(["Setting", *names], differing) if differing else "The settings are the same."
+    if differing:
+        return table(["Setting", *names], differing)
+    return "The settings are the same." if len(workdirs) > 1 else ""
 
 
 def _shared_frames(workdirs: list[Workdir]) -> dict[Path, Labels]:

@@ -16,16 +16,29 @@ def build_parser() -> argparse.ArgumentParser:
 
     stored = argparse.ArgumentParser(add_help=False)
     stored.add_argument(
-        "--workdir", type=Path, required=True, metavar="DIR", help="the work folder"
+        "--workdir",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the folder for frames and versions",
     )
     sliced = argparse.ArgumentParser(add_help=False)
-    sliced.add_argument("--frames", default="", metavar="A:B", help="a Python slice of each source")
+    sliced.add_argument(
+        "--frames",
+        default="",
+        metavar="A:B",
+        help="only these frames of each source, as a Python slice",
+    )
     reading = argparse.ArgumentParser(add_help=False, parents=[sliced])
     reading.add_argument("--topic", default="", help="the image topic, in a bag that has several")
     configured = argparse.ArgumentParser(add_help=False)
     configured.add_argument("--config", type=Path, metavar="YAML", help="a file of settings")
     configured.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting"
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="one setting; may be given several times",
     )
     tuned = argparse.ArgumentParser(add_help=False, parents=[configured])
     tuned.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same result")
@@ -49,12 +62,20 @@ def build_parser() -> argparse.ArgumentParser:
         "sources", nargs="+", type=Path, metavar="SOURCE", help="bag, video or folder"
     )
     replay.add_argument("--resume", action="store_true", help="go on from the run in the folder")
-    replay.add_argument("--eval-source", type=Path, metavar="SOURCE", help="report on these frames")
     replay.add_argument(
-        "--labels", type=Path, metavar="COCO.json", help="add true AP to the report"
+        "--eval-source",
+        type=Path,
+        metavar="SOURCE",
+        help="report on this recording, not on the validation set",
+    )
+    replay.add_argument(
+        "--labels",
+        type=Path,
+        metavar="COCO.json",
+        help="your own labels, to add the true AP to the report",
     )
 
-    compare = subcommands.add_parser("compare", help="set runs side by side")
+    compare = subcommands.add_parser("compare", help="compare the results of several work folders")
     compare.add_argument("workdirs", nargs="+", type=Path, metavar="DIR")
 
     detect = subcommands.add_parser(
@@ -63,7 +84,9 @@ def build_parser() -> argparse.ArgumentParser:
         help="write a version's detections as COCO results",
     )
     detect.add_argument("source", type=Path, metavar="SOURCE", help="bag, video or folder")
-    detect.add_argument("--output", type=Path, required=True, metavar="RESULTS.json")
+    detect.add_argument(
+        "--output", type=Path, required=True, metavar="RESULTS.json", help="the file to write"
+    )
     detect.add_argument("--version", type=int, metavar="N", help="default: the serving version")
 
     models = subcommands.add_parser(
@@ -71,11 +94,18 @@ def build_parser() -> argparse.ArgumentParser:
     )
     action = models.add_mutually_exclusive_group()
     action.add_argument("--use", metavar="N|auto", help="pin version N, or lift the pin")
-    action.add_argument("--at", metavar="TIME", help="what served then, and why; UTC or ROS time")
+    action.add_argument(
+        "--at", metavar="TIME", help="show which version served at this UTC or ROS time"
+    )
     action.add_argument("--onnx", type=Path, metavar="FILE", help="write a version as ONNX")
-    models.add_argument("--version", type=int, metavar="N", help="for --onnx; default: serving")
     models.add_argument(
-        "--camera", default="", metavar="WxH", help="for --onnx; default: that of the stored frames"
+        "--version", type=int, metavar="N", help="the version for --onnx; default: the serving one"
+    )
+    models.add_argument(
+        "--camera",
+        default="",
+        metavar="WxH",
+        help="the image size for --onnx; default: that of the stored frames",
     )
 
     export = subcommands.add_parser(
@@ -85,7 +115,10 @@ def build_parser() -> argparse.ArgumentParser:
 
     forget = subcommands.add_parser("forget", parents=[stored], help="delete stored frames")
     forget.add_argument(
-        "--between", nargs=2, metavar=("A", "B"), help="only these: UTC times, or ROS times"
+        "--between",
+        nargs=2,
+        metavar=("A", "B"),
+        help="only the frames between two UTC or ROS times",
     )
 
     review = subcommands.add_parser(
@@ -94,7 +127,9 @@ def build_parser() -> argparse.ArgumentParser:
     review.add_argument("--port", type=int, default=0, metavar="N", help="default: a free one")
 
     conditions = subcommands.add_parser(
-        "conditions", parents=[stored, sliced, tuned], help="tell the road or weather in recordings"
+        "conditions",
+        parents=[stored, sliced, tuned],
+        help="classify the road or weather in recordings",
     )
     conditions.add_argument(
         "sources", nargs="+", type=Path, metavar="SOURCE", help="one for each camera, or one bag"

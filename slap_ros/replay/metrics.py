@@ -95,7 +95,7 @@ def _summary(metrics: dict[str, Any], trainer: TrainerStage) -> str:
     trained, held_out = counts.get("train", 0), counts.get("held_out", 0)
     lines = [
         f"Version {metrics['serving_version']} serves, after {metrics['steps']} steps on "
-        f"{trained} training frames, with {held_out} held out."
+        f"{trained} training frames, with {held_out} more for validation."
     ]
     if blind := counts.get("blind", 0):
         lines.append(f"The teachers were sure of nothing in {blind} frames, which taught nothing.")
@@ -105,8 +105,8 @@ def _summary(metrics: dict[str, Any], trainer: TrainerStage) -> str:
         lines.append(advice)
     if (last := trainer.store.numbers()[-1]) == trainer.state.candidates > trainer.best.version:
         lines.append(
-            f"The student's last state, version {last}, is not the gate's choice. "
-            f"To use it all the same: slap models --workdir DIR --use {last}"
+            f"The student's last state, version {last}, was not chosen by the gate. "
+            f"To use it anyway: slap models --workdir DIR --use {last}"
         )
     if metrics["serving_version"] and (clean := metrics["agreement"].get("clean")):
         before, after = clean["version_0"], clean["serving"]

@@ -28,7 +28,7 @@ class LiveReport:
         summary = (
             f"The learner is {doing}.\n"
             f"Version {best} is the best after {state.steps} steps and {state.candidates} "
-            f"candidates, with {len(trainer.held_out.labels)} frames held out.\n"
+            f"candidates, with {len(trainer.held_out.labels)} validation frames.\n"
             f"`slap models` shows which version serves.\n{advice}"
         ).strip()
         if summary == self._shown:

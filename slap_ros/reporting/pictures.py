@@ -36,7 +36,7 @@ def learning_curves(losses: list[tuple[int, float]], decisions: list[dict[str, A
             gate.plot(at, scores, "o-", color=colour, label=f"candidate, {view}")
             base = [one["scores"]["0"][view] for one in seen]
             gate.plot(at, base, "x--", color=colour, label=f"version 0, {view}")
-    gate.set(title="Agreement on the held-out frames of the time", xlabel="step")
+    gate.set(title="Agreement on the validation set at the time", xlabel="step")
     if judged:
         gate.legend(fontsize="small")
     buffer = io.BytesIO()

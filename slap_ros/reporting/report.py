@@ -23,10 +23,10 @@ VOTES = 16  # labels listed for a frame
 FRAME_COUNTS = {
     "samples": "Samples offered by the detector",
     "train": "Labelled for training",
-    "held_out": "Labelled and held out",
+    "held_out": "Labelled for validation",
     "empty": "Of all those, with no object",
     "revised": "Labels corrected by temporal smoothing",
-    "in_gap": "In a gap between training and held-out time",
+    "in_gap": "In a gap between training and validation blocks",
     "seen_before": "Seen before",
     "blind": "Teachers sure of nothing",
     "blank": "Blank",
