@@ -119,7 +119,8 @@ training:
   # Training images made from each labelled frame. Training rests when they are used up, so raise
   # it to train longer.
   # views_per_frame: 5  # the default depends on the family
-  # Most steps that may be waiting. Raise it to train longer after the end of a recording.
+  # Most steps by which training may lag behind labelling; further steps are skipped. Raise it to
+  # train longer on a recording.
   # max_backlog: 1000000  # the default depends on the family
   # Adam's learning rate. Lower it if the log says that the student has diverged.
   # learning_rate: 4.0e-05  # the default depends on the family

@@ -58,8 +58,8 @@ can change while the detector runs.
 another value, and the detector lists them when it starts. The exceptions are `learn`, `conditions`
 and a CUDA `device`, which apply to one launch only.
 
-The defaults below are for the default model. A YOLO and a lean student have
-[some of their own](#defaults-by-family).
+A default with a * is that of the default model, DETR. A YOLO or a lean student
+[has another](#defaults-by-family).
 """
 
 COMMANDS = """\
@@ -85,7 +85,7 @@ def page() -> str:
     settings = markdown(
         ["Key", "Default", "Range", "Meaning"],
         *(
-            [f"`{key}`", f"`{json.dumps(defaults[key])}`", allowed_range(one), one.description]
+            [f"`{key}`", _default(key, defaults[key]), allowed_range(one), one.description]
             for key, one in fields()
         ),
     )
@@ -112,6 +112,10 @@ def page() -> str:
         f"{INTRODUCTION}\n## Launch arguments\n\n{arguments}\n## Settings\n\n{settings}"
         f"\n## Defaults by family\n\n{BY_FAMILY_TEXT}\n{families}"
     )
+
+
+def _default(key: str, value: object) -> str:
+    return f"`{json.dumps(value)}`" + " *" * (key in BY_FAMILY)
 
 
 def _cell(family: Family, key: str) -> str:

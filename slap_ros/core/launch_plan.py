@@ -57,7 +57,9 @@ ARGUMENTS = {
     "device": Argument("", "auto (the default), cpu, cuda or cuda:N."),
     "learn": Argument("", "true (the default), or false to detect only.", _FLAG),
     "promote": Argument("", "auto (the default), or manual.", ("auto", "manual")),
-    "role": Argument("all", "Which nodes run on this host.", ("all", "robot", "learner")),
+    "role": Argument(
+        "all", "Which nodes run on this host: all, robot or learner.", ("all", "robot", "learner")
+    ),
     "learner": Argument("", "With role:=robot, the namespace of a learner that robots share."),
     "rviz": Argument("false", "Open rviz2.", _FLAG),
     "namespace": Argument("slap", "The namespace of every node and topic."),

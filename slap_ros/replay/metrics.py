@@ -110,7 +110,10 @@ def _summary(metrics: dict[str, Any], trainer: TrainerStage) -> str:
         )
     if metrics["serving_version"] and (clean := metrics["agreement"].get("clean")):
         before, after = clean["version_0"], clean["serving"]
-        lines.append(f"Agreement with the teachers went from {before:.1f} to {after:.1f}.")
+        lines.append(
+            f"Agreement with the teachers went from {before:.1f} to {after:.1f}, "
+            f"on a sample of {metrics['agreement_frames']} frames."
+        )
     if truth := metrics.get("true_ap"):
         scores = ", ".join(f"{n.replace('_', ' ')} {s['ap']}" for n, s in truth["models"].items())
         lines.append(f"True AP on {truth['frames']} frames: {scores}.")

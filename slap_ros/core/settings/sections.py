@@ -143,7 +143,8 @@ class TrainingSettings(Section):
     )
     max_backlog: int = setting(
         1_000_000,
-        "Most steps that may be waiting. Raise it to train longer after the end of a recording.",
+        "Most steps by which training may lag behind labelling; further steps are skipped. "
+        "Raise it to train longer on a recording.",
         1,
         1_000_000,
     )
