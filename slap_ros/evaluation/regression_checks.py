@@ -74,9 +74,9 @@ class RegressionChecks:
             )
             noise = label_noise(self.reference.matches(self.samples), name)
             if -hits.mean > max(hits.error + 1e-6, noise):
-                return f"it has {-hits.mean:.0f} more misses on '{name}' {than}"
+                return f"it has more misses on '{name}' {than}, by {-hits.mean:.0f}"
             if excess_false_positives(false.mean, hits.mean) > max(false.error + 1e-6, noise):
-                return f"it has {false.mean:.0f} more false positives on '{name}' {than}"
+                return f"it has more false positives on '{name}' {than}, by {false.mean:.0f}"
         return ""
 
     def more_annotation_errors(self) -> str:
