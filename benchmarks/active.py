@@ -68,7 +68,8 @@ def fault(bench: Bench) -> Iterator[Row]:
     yield "The sign came up as question", str(asked_at), "", None
     measured = f"{before['sign']:.0%} to {after['sign']:.0%}"
     removed = before["sign"] > 0.5 and after["sign"] == 0
-    yield "Frames in which the serving version calls it a person", measured, "0%", removed
+    yield "Frames in which the student calls it a person", measured, "0%", removed
+    yield "It serves, before; after", f"{before['serves']}; {after['serves']}", "", None
     yield "People that it finds", f"{before['people']:.1%} to {after['people']:.1%}", "", None
 
 

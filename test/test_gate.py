@@ -142,7 +142,7 @@ def test_int8_is_said_to_be_worse_than_the_float_model_and_not_than_itself(gate_
     shy = Evaluator(0, changed(models[1], lambda b, s: (b, s * 0.45)).predictor)
     text = str(gate_with().judge_int8(shy, Evaluator(0, models[1])))
     assert re.fullmatch(
-        r"Version 0 stays in floats: .* misses on 'person' than the float model\.", text
+        r"Version 0 stays in floats: .* misses on 'person' than the float model, by \d+\.", text
     )
 
 

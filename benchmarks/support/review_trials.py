@@ -15,6 +15,7 @@ from slap_ros.core.association import class_iou
 from slap_ros.core.boxes import Box, positives
 from slap_ros.core.images import to_jpeg
 from slap_ros.core.messages import LabelledFrame, Labels, SampleId
+from slap_ros.detection.stored_versions import stored_predictor
 from slap_ros.labeling.teachers.box_voter import BoxVoter
 from slap_ros.models.settings import build_settings
 from slap_ros.replay.loop import Replay
@@ -47,7 +48,8 @@ class _Labelled(Source):
 
 
 def fault(bench: Bench) -> dict[str, Any]:
-    """A replay under a teacher that calls a sign a person; then answers, and no new frames."""
+    """A replay under a teacher that calls a sign a person; then answers, and no new frames.
+    The student's latest version is scored, since version 0 never had the fault."""
     seen, true = known_passes(bench, CLIP, "learn"), truth(bench.data, CLIP)
     source = _Labelled(open_clip(bench.data, CLIP, DATA_SETS[CLIP].learn))
     positions, vote = {frame.stamp: frame.position for frame in source}, BoxVoter.vote
@@ -62,12 +64,13 @@ def fault(bench: Bench) -> dict[str, Any]:
     def replay(after: int) -> dict[str, Any]:
         with closing(Replay(settings, workdir)) as run, mock.patch.object(BoxVoter, "vote", faulty):
             run.play(source, CLIP, after)
-            serving = run.server.current
+            serving, latest = run.server.state.version, run.trainer.store.numbers()[-1]
+        predictor = stored_predictor(workdir, latest)[1]
         frames = scored_frames(bench, CLIP, "clean")
-        found = {at: serving.predictor.detect(i, settings.threshold) for at, i in frames}
+        found = {at: predictor.detect(i, settings.threshold) for at, i in frames}
         on_sign = [class_iou([SIGN], boxes).max(initial=0) > 0.3 for boxes in found.values()]
         people = Curve.of(found, true).above(0)["recovered"]
-        return {"version": serving.manifest.version, "sign": np.mean(on_sign), "people": people}
+        return {"serves": serving == latest, "sign": np.mean(on_sign), "people": people}
 
     before, session, asked_at = replay(0), ReviewSession(workdir), None
     for number in range(1, ANSWERS + 1):
