@@ -91,8 +91,8 @@ def test_an_int8_artefact_that_is_worse_than_its_floats_is_refused(
 @pytest.mark.parametrize(
     ("spoilt", "files", "words"),
     [
-        ({False}, {"int8.xml"}, "it runs in INT8 with its sensitive layers in floats"),
-        ({False, True}, {"openvino.xml"}, "it runs in floats, because in INT8"),
+        ({False}, {"int8.xml"}, "it runs in partial INT8"),
+        ({False, True}, {"openvino.xml"}, "it runs in floats, because in partial INT8"),
     ],
 )
 def test_a_candidate_that_only_quantization_hurts_is_mended_or_serves_in_floats(

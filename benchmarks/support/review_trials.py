@@ -65,7 +65,7 @@ def fault(bench: Bench) -> dict[str, Any]:
         with closing(Replay(settings, workdir)) as run, mock.patch.object(BoxVoter, "vote", faulty):
             run.play(source, CLIP, after)
             serving, latest = run.server.state.version, run.trainer.store.numbers()[-1]
-        predictor = stored_predictor(workdir, latest)[1]
+        predictor = stored_predictor(workdir, latest, settings)[1]
         frames = scored_frames(bench, CLIP, "clean")
         found = {at: predictor.detect(i, settings.threshold) for at, i in frames}
         on_sign = [class_iou([SIGN], boxes).max(initial=0) > 0.3 for boxes in found.values()]

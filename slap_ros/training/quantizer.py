@@ -36,7 +36,7 @@ def quantize(
 ) -> Quantized:
     """Add an INT8 artefact to a draft that has one in floats: the fastest that `judge` passes."""
     images = [floats.predictor.prepare(frame) for frame in subsample([*frames], CALIBRATION_FRAMES)]
-    for careful, way in ((False, "in INT8"), (True, "in INT8 with its sensitive layers in floats")):
+    for careful, way in ((False, "in INT8"), (True, "in partial INT8")):
         try:
             save_openvino(to_int8(read_openvino(folder / FLOAT), images, careful), folder / INT8)
         except ConversionError as error:
