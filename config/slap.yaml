@@ -66,12 +66,9 @@ labeling:
   # Show the teachers an inverted, equalised, brightened or turned frame if they find more that
   # way. Turn it off if the log names a view that is wrong for your camera.
   views: true
-  # Label the sharpest frame of each stretch, and fewer frames while the detector agrees with the
-  # teachers. Turn it off to label at an even rate.
+  # Label fewer frames while the detector agrees with the teachers. Turn it off to label at an
+  # even rate.
   select: true
-  # Correct a frame's labels with those of the frames around it. Turn it off for a folder of
-  # unrelated stills.
-  use_tracks: true
   # Teacher score from which a box is a label; 0 takes its family's, which adapts in an unfamiliar
   # scene. Raise it if `slap review` shows many false labels.
   positive_score: 0.0

@@ -147,6 +147,16 @@ def test_in_openvino_and_int8_it_finds_the_same_at_any_shape(trained, tmp_path):
     assert fit(in_int8, scenes) == pytest.approx(fit(in_torch, scenes), abs=0.06)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("graphs", [False, True])
+def test_on_a_gpu_it_finds_the_same_at_any_shape(trained, tmp_path, graphs):
+    scenes = unseen() + unseen((SIZE, 50))
+    version, on_cpu = trained.version(tmp_path, "torch")
+    values = {"student": trained.spec, "device": "cuda", "cuda_graphs": graphs}
+    on_gpu = load_predictor(version, build_settings(values))
+    assert fit(on_gpu, scenes) == pytest.approx(fit(on_cpu, scenes), abs=0.02)
+
+
 def test_as_onnx_it_finds_the_same(trained, tmp_path):
     version, predictor = trained.version(tmp_path, "torch")
     session = onnxruntime.InferenceSession(to_onnx(version, (SIZE, 50)))

@@ -14,7 +14,6 @@ from slap_ros.detection.tracker import Tracker
 from slap_ros.labeling import motion
 from slap_ros.labeling.stage import LabelerStage
 from slap_ros.labeling.teachers.fusion import weighted_box_fusion
-from slap_ros.labeling.temporal_smoothing import propagate_back, smooth_labels
 from slap_ros.storage.workdir import Workdir
 
 
@@ -23,41 +22,13 @@ def at(x, score=1.0, name="person", **more):
 
 
 def label_all(stage, samples):
-    frames = [frame for one in samples for frame in stage.add(one)] + stage.flush()
+    frames = filter(None, map(stage.add, samples))
     return {frame.labels.id.sequence - 1: frame.labels for frame in frames}
 
 
 def test_fusion_averages_what_both_passes_found_and_weakens_the_rest():
     both, lone = weighted_box_fusion([[at(0), at(100)], [at(4)]], [1, 0.6])
     assert (both.xyxy[0], both.score, lone.score) == pytest.approx((1.5, 1, 0.625))
-
-
-def test_a_track_turns_a_doubtful_box_in_its_gap_into_a_positive():
-    (box,) = smooth_labels([at(0)], [at(11, 0.4, ignore=True)], [at(20)], 0.5)
-    assert (box.ignore, box.origin, box.xyxy[0]) == (False, "track", 11)
-
-
-def test_a_gap_with_no_box_is_not_taught_as_background():
-    (box,) = smooth_labels([at(0)], [], [at(20)], 0.25)
-    assert (box.ignore, box.xyxy[0]) == (True, 5)
-
-
-def test_a_flash_becomes_background_unless_the_teachers_are_certain():
-    now = [at(10), at(200, 0.8), at(400, 0.99)]
-    assert smooth_labels([at(0)], now, [at(20)], 0.5) == [now[0], now[2]]
-
-
-def test_tracks_change_nothing_across_a_cut():
-    assert smooth_labels([at(0)], [at(200, 0.8)], [at(400)], 0.5) == [at(200, 0.8)]
-
-
-def test_a_track_is_followed_back_from_where_it_is_sure_to_where_it_was_doubtful():
-    far, stranger = at(0, 0.2, ignore=True), at(200, 0.2, ignore=True)
-    frames = [[far, stranger], [at(4, 0.3, ignore=True)], [at(8, 0.5)], [at(12, 0.9)]]
-    revised = propagate_back(frames, 0.8)
-    assert [[box.ignore for box in boxes] for boxes in revised] == [[False, True], *[[False]] * 3]
-    assert propagate_back(frames, 0.95) == frames
-    assert propagate_back([frames[0], [], frames[-1]], 0.8)[0] == frames[0]  # the track is broken
 
 
 @pytest.mark.parametrize(("rate", "count"), [(5, 50), (1, 20), (0.5, 20), (0.1, 30)])
@@ -101,11 +72,20 @@ def test_a_frame_seen_again_keeps_its_split_under_new_stamps_and_after_a_restart
         assert first[index].split == "held_out"
 
 
-@pytest.mark.parametrize("spoil", [lambda i: cv2.blur(i, (9, 9)), lambda i: i // 3])
-def test_the_sharp_bright_frame_of_a_stretch_is_the_one_labelled(settings_with, workdir, spoil):
-    images = [spoil(toy.scene(i)[0]) if i != 2 else toy.scene(i)[0] for i in range(3)]
-    stage = LabelerStage(settings_with({"labeling.stretch_seconds": 1}), workdir)
-    assert list(label_all(stage, [sample(i, image=image) for i, image in enumerate(images)])) == [2]
+def test_one_frame_of_each_stretch_is_labelled_as_soon_as_it_comes(settings_with, workdir):
+    values = {
+        "labeling.stretch_seconds": 1,
+        "labeling.block_seconds": 100,
+        "labeling.select": False,
+    }
+    stage = LabelerStage(settings_with(values), workdir)
+    world = toy.paint([], np.random.default_rng(0))
+    images = [
+        cv2.rectangle(world.copy(), (4 * i, 40), (4 * i + 20, 90), (230, 30, 30), -1)
+        for i in range(12)
+    ]
+    samples = [sample(i, image=image, detections=[at(4 * i)]) for i, image in enumerate(images)]
+    assert [index for index, one in enumerate(samples) if stage.add(one)] == [0, 5, 10]
 
 
 def test_the_teacher_is_spared_where_the_live_detector_agrees_with_it(settings_with, tmp_path):

@@ -19,7 +19,7 @@ class Box:
     track: int = 0  # 0: on no track
     ignore: bool = False  # a label that is neither object nor background
     votes: int = 0  # voters that were sure of it
-    origin: str = ""  # of a label: "teacher", "track", "user", ANSWERED or PROPAGATED
+    origin: str = ""  # of a label: "teacher", "user", ANSWERED or PROPAGATED
     backers: tuple[str, ...] = ()  # the names of those voters
     doubters: tuple[str, ...] = ()  # the voters that could have seen it, and were not sure
 

@@ -86,7 +86,8 @@ def _read(workdir: Workdir) -> dict[str, Any]:
     stored = read_json(_path(workdir), {"given": {}})
     if not isinstance(stored, dict):
         raise SlapError(f"{_path(workdir)} is damaged. Delete it, and give your settings again.")
+    if "given" in stored:
+        return dict(stored["given"])
     # Formats 1 to 3 held every setting, so those that are not the defaults count as given.
-    return (
-        dict(stored["given"]) if "given" in stored else non_default_values(build_settings(stored))
-    )
+    stored.pop("labeling.use_tracks", None)  # they had this one too
+    return non_default_values(build_settings(stored))

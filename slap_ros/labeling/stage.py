@@ -3,7 +3,7 @@
 import logging
 import statistics
 from collections import Counter, deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,14 +14,12 @@ from slap_ros.core.messages import LabelledFrame, Labels, Sample, Velocity
 from slap_ros.core.settings.schema import Settings
 from slap_ros.labeling import motion
 from slap_ros.labeling.linking import Linker
-from slap_ros.labeling.selection import FrameCandidate, Selector, quality_score
+from slap_ros.labeling.selection import FrameCandidate, Selector
 from slap_ros.labeling.splits import Signature, SplitAssignment, Splitter
 from slap_ros.labeling.stillness import Stillness
 from slap_ros.labeling.teachers.domain import Domain
 from slap_ros.labeling.teachers.factory import load_committee
 from slap_ros.labeling.teachers.scene import HISTORY_LENGTH, GreyFrame, Scene
-from slap_ros.labeling.temporal_smoothing import propagate_back, smooth_labels
-from slap_ros.models.settings import teacher_config
 from slap_ros.storage.retention import Predicate, RetentionPolicy
 from slap_ros.storage.thumbnails import ThumbnailStore
 from slap_ros.storage.versions import Version
@@ -29,8 +27,6 @@ from slap_ros.storage.workdir import Workdir
 
 log = logging.getLogger(__name__)
 MAX_STREAMS = 32
-TRACK_SECONDS = 2.5  # labelled frames further apart than this say nothing about the one between
-FOLLOWED_FRAMES = 12  # labelled frames through which a track is followed back
 BLIND_RUN = 10  # frames without labels after which we say so
 
 
@@ -43,9 +39,6 @@ class _Stream:
     linker: Linker = field(default_factory=Linker)
     history: deque[GreyFrame] = field(default_factory=lambda: deque(maxlen=HISTORY_LENGTH))
     last_vote: tuple[float, list[Box]] | None = None
-    labelled: deque[tuple[float, LabelledFrame]] = field(
-        default_factory=lambda: deque(maxlen=FOLLOWED_FRAMES)
-    )
     intervals: deque[float] = field(default_factory=lambda: deque(maxlen=5))  # between frames
     domain: Domain = field(default_factory=Domain)
 
@@ -61,53 +54,52 @@ class LabelerStage:
         )
         self.committee = load_committee(settings, workdir.pseudo_labeler / "teachers", zero)
         self._streams: dict[tuple[str, str, str], _Stream] = {}
-        self._followed_from = (1 + teacher_config(settings, settings.model).positive_score) / 2
         self._blind_run = 0
         self.counts: Counter[str] = Counter()
 
     def add(
         self, sample: Sample, turning: tuple[float, float] | None = None
-    ) -> list[LabelledFrame]:
-        """The frames labelled, or revised, on the strength of this sample. Often none."""
+    ) -> LabelledFrame | None:
+        """The sample with its labels, if it is worth labelling."""
         if not (times := self.retention.admit(sample.times)):
-            return []
+            return None
         self._views.note(times)
         self.counts["samples"] += 1
+
+        # Leave out what shows nothing, or nothing new.
         image = decode_bytes(sample.jpeg)
         if is_blank(image):
             self._note_blind("blank")
-            return []
+            return None
         stream = self._stream(sample)
         grey = self._grey_frame(stream, sample, image).grey
         if stream.stillness.is_parked(grey, sample.detections):
             self.counts["seen_before"] += 1
-            return self._label(stream, stream.selector.flush())
+            return None
+
+        # Assign it to the training set or the validation set, or to the gap between them.
         signature = Signature.of(grey)
         assignment = self._splitter.assign(sample, signature, self._interval(stream, sample))
-        previous = stream.last[0].detections if stream.last else sample.detections
         velocity = self._velocity(stream, sample, grey, turning)
         if assignment.split is None:
             self.counts["in_gap"] += 1
-            return self._label(stream, stream.selector.flush())
+            return None
         if self._is_known(stream, assignment, signature):
             self.counts["seen_before"] += 1
-            return []
-        quality = quality_score(grey, sample.detections, previous, self._settings.threshold)
-        pick = stream.selector.offer(
-            FrameCandidate(sample, image, signature, assignment, velocity, quality)
-        )
-        return self._label(stream, pick)
+            return None
 
-    def flush(self) -> list[LabelledFrame]:
-        """Label what is still waiting for its stretch to end, as the samples have stopped."""
-        return [f for s in self._streams.values() for f in self._label(s, s.selector.flush())]
+        # Label one sample of each stretch.
+        candidate = FrameCandidate(sample, signature, assignment)
+        if not stream.selector.is_due(candidate):
+            return None
+        return self._label(stream, candidate, image, velocity)
 
     def close(self) -> None:
         self._claim.release()
 
     def _erase(self, predicate: Predicate) -> int:
         if count := self._views.erase(predicate):
-            self._streams.clear()  # with the samples that wait in them
+            self._streams.clear()  # with the pictures that they remember
             self.committee.forget()
         return count
 
@@ -154,65 +146,37 @@ class LabelerStage:
         came_round = assignment.split == "held_out" and assignment.view != stream.last_held_out
         return not came_round and self._splitter.is_labelled(assignment, signature)
 
-    def _label(self, stream: _Stream, pick: FrameCandidate | None) -> list[LabelledFrame]:
-        if (
-            not pick
-            or not pick.assignment.split
-            or self._is_known(stream, pick.assignment, pick.signature)
-        ):
-            return []
-        sample, split = pick.sample, pick.assignment.split
-        self._splitter.mark_labelled(pick.assignment, pick.signature)
-        if split == "held_out":
-            stream.last_held_out = pick.assignment.view
-        image, history = pick.image, tuple(stream.history)
-        scene = Scene(
-            image, sample.time, history, stream.last_vote, split == "held_out", stream.domain
-        )
+    def _label(
+        self, stream: _Stream, candidate: FrameCandidate, image: np.ndarray, velocity: Velocity
+    ) -> LabelledFrame | None:
+        sample, assignment = candidate.sample, candidate.assignment
+        split, history = assignment.split, tuple(stream.history)
+        assert split
+        self._splitter.mark_labelled(assignment, candidate.signature)
+        if is_held_out := split == "held_out":
+            stream.last_held_out = assignment.view
+        scene = Scene(image, sample.time, history, stream.last_vote, is_held_out, stream.domain)
         boxes = self.committee.label(scene)
         stream.last_vote = sample.time, boxes
-        stream.selector.note(pick, boxes)
+        stream.selector.note(candidate, boxes)
         # An empty frame teaches background, unless the teachers may just be unable to see.
         if not positives(boxes) and stream.domain.is_foreign:
             self._note_blind("blind")
-            return []
+            return None
         self._blind_run = 0
         self.counts[split] += 1
         self.counts["empty"] += not positives(boxes)
-        linked, block = stream.linker.link(boxes, sample), pick.assignment.block
         labels = Labels(
             sample.id,
             split,
-            block,
-            linked,
-            pick.velocity,
+            assignment.block,
+            stream.linker.link(boxes, sample),
+            velocity,
             sample.times,
             sample.condition,
             view=stream.domain.view,
         )
-        frame = LabelledFrame(labels, sample.jpeg)
-        stream.labelled.append((sample.time, frame))
-        return [*self._revised(stream), frame]
-
-    def _revised(self, stream: _Stream) -> list[LabelledFrame]:
-        """The earlier frames whose labels change, now that the newest is known."""
-        if not self._settings.labeling.use_tracks:
-            return []
-        end = stream.labelled[-1][0]
-        while not 0 <= end - stream.labelled[0][0] <= TRACK_SECONDS:
-            stream.labelled.popleft()
-        times, frames = zip(*stream.labelled, strict=True)
-        labels = [frame.labels.boxes for frame in frames]
-        if len(times) >= 3 and times[-3] < times[-2] < end:
-            share = (times[-2] - times[-3]) / (end - times[-3])
-            labels[-2] = smooth_labels(labels[-3], labels[-2], labels[-1], share)
-        revised = []
-        for index, boxes in enumerate(propagate_back(labels, self._followed_from)):
-            if boxes != (frame := frames[index]).labels.boxes:
-                revised.append(replace(frame, labels=replace(frame.labels, boxes=boxes)))
-                stream.labelled[index] = times[index], revised[-1]
-        self.counts["revised"] += len(revised)
-        return revised
+        return LabelledFrame(labels, sample.jpeg)
 
     def _note_blind(self, why: str) -> None:
         self.counts[why] += 1

@@ -47,14 +47,13 @@ class PseudoLabelerNode(LearnerNode):
         stage.retention.poll()
         item = self._samples.get(timeout=3)
         start = time.monotonic()
-        if self._trainer_is_paused:  # then labels would only be thrown away
+        if not item or self._trainer_is_paused:  # then labels would only be thrown away
             return
-        frames = stage.add(convert.sample_in(*item[:2]), item[2]) if item else stage.flush()
-        for frame in frames:
+        if frame := stage.add(convert.sample_in(*item[:2]), item[2]):
             self._labels.publish(convert.labels_out(frame))
-        if frames and self._may_report():
-            counts = (stage.counts[key] for key in ("train", "held_out", "samples"))
-            log.info("Labelled %d training and %d validation frames, of %d samples.", *counts)
+            if self._may_report():
+                counts = (stage.counts[key] for key in ("train", "held_out", "samples"))
+                log.info("Labelled %d training and %d validation frames, of %d samples.", *counts)
         if self._trainer_is_behind:
             time.sleep((time.monotonic() - start) * REST)
 

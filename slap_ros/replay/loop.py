@@ -76,13 +76,11 @@ class Replay:
                     sample = replace(sample, condition=self.monitor.name(image, sample.times))
 
                 # Label the sample, if it is worth it, and take a step for each new frame.
-                for labelled in self.labeler.add(sample, frame.turning):
+                if labelled := self.labeler.add(sample, frame.turning):
                     self._learn_from(labelled)
             self.on_frame(frame)
 
         # Use up the batches that the frames have earned, and judge the result.
-        for labelled in self.labeler.flush():
-            self._learn_from(labelled)
         if (advice := self.trainer.advice).cause:
             log.info("%s", advice)
         while self._step():

@@ -25,7 +25,6 @@ FRAME_COUNTS = {
     "train": "Labelled for training",
     "held_out": "Labelled for validation",
     "empty": "Of all those, with no object",
-    "revised": "Labels corrected by temporal smoothing",
     "in_gap": "In a gap between training and validation blocks",
     "seen_before": "Seen before",
     "blind": "Teachers sure of nothing",

@@ -60,7 +60,7 @@ def questions_in(frames: dict[Path, Labels]) -> list[Question]:
     tracks: dict[tuple[object, ...], list[tuple[Path, Box]]] = defaultdict(list)
     for image, labels in frames.items():
         for box in labels.boxes:
-            if not (box.ignore and box.origin == "track"):  # nothing was found there
+            if not (box.ignore and box.origin == "track"):  # formats 1 to 3: a track's gap
                 tracks[topic_of(labels.id, box)].append((image, box))
     questions = []
     for topic, members in tracks.items():

@@ -52,7 +52,7 @@ class ReviewSession:
         self.refresh()
 
     def refresh(self) -> None:
-        """Take in the frames that a running learner has added, revised or dropped."""
+        """Take in the frames that a running learner has added or dropped."""
         workdir = self._workdir
         frames = self._training.read() | self._held_out.read()
         if frames != self._frames:

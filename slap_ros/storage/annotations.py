@@ -134,7 +134,7 @@ class AnswerStore:
         assert answer.asked
         if not answer.label:
             return None, _in_fractions(box, answer)
-        if box.ignore and box.origin == "track":  # nothing was found there; it may be hidden
+        if box.ignore and box.origin == "track":  # formats 1 to 3: the object may be hidden
             return box, None
         located = answer.label if class_iou([box], [answer.asked])[0, 0] >= 0.9 else box
         told = replace(box, name=answer.label.name, score=1.0, ignore=False, origin=PROPAGATED)

@@ -105,7 +105,7 @@ class FrameStore:
         self._record(self._evict(), "there were more than the limits now allow")
 
     def add(self, frame: LabelledFrame) -> bool:
-        """Store a frame, or revise its labels. Says whether it was new."""
+        """Store a frame, or replace its labels. Says whether it was new."""
         key = frame.labels.id.key
         if key in self.labels:
             self._label(replace(frame.labels, times=self._raw[key].times), self._places[key])

@@ -44,7 +44,7 @@ def validation_samples(
     read: Callable[[], np.ndarray | None], labels: Labels, effects: Sequence[str], size: int
 ) -> list[ValidationSample]:
     """A sample of the frame under each effect. It is decoded once, and only if a model needs it."""
-    key = f"{labels.id.key}/{zlib.crc32(repr(labels.boxes).encode())}"  # labels can be revised
+    key = f"{labels.id.key}/{zlib.crc32(repr(labels.boxes).encode())}"  # answers change labels
 
     @cache
     def decoded() -> tuple[np.ndarray, list[Box]] | None:

@@ -38,13 +38,8 @@ class LabelingSettings(Section):
     )
     select: bool = setting(
         True,
-        "Label the sharpest frame of each stretch, and fewer frames while the detector agrees "
-        "with the teachers. Turn it off to label at an even rate.",
-    )
-    use_tracks: bool = setting(
-        True,
-        "Correct a frame's labels with those of the frames around it. Turn it off for a folder of "
-        "unrelated stills.",
+        "Label fewer frames while the detector agrees with the teachers. Turn it off to label at "
+        "an even rate.",
     )
     positive_score: float = setting(
         0.0,
