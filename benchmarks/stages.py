@@ -1,10 +1,12 @@
 """How long each stage's unit of work takes on this machine, with the default settings."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from support.baselines import ultralytics_call
 from support.scoring import source_path
 from support.timing import race
 
@@ -53,6 +55,12 @@ def main() -> None:
         "One image per effect": harden,
         f"A training step on {size} images": lambda _: student.step(batch),
     }
+    family, _, path = settings.model.partition(":")
+    if family == "ultralytics":
+        for bits in (32,) if device == "cpu" else (32, 16):
+            theirs = ultralytics_call(path, settings.input_size, device, bits)
+            name = f"Ultralytics' own call, in {bits} bits"
+            ways[name] = partial(lambda call, _: call(image, settings.threshold), theirs)
     rows = [[name, f"{t['p50']:.1f}", t["runs"]] for name, t in race(ways, [None], 6).items()]
     print(table([device, "Median, ms", "Runs"], rows))
     if device != "cpu":

@@ -20,7 +20,7 @@ def own_library(settings: Settings) -> list[Detect]:
     family, _, name = settings.model.partition(":")
     if family != "ultralytics":
         return [_detr(settings)]
-    as_it_comes = _ultralytics(name, settings.input_size)
+    as_it_comes = ultralytics_call(name, settings.input_size)
 
     # Its own resize skips pixels. That keeps a dark frame's noise, and can cost it many points.
     def shrunk_first(image: np.ndarray, least: float) -> list[Box]:
@@ -35,13 +35,13 @@ def best_score(ways: list[Detect], *where: Any) -> list[float]:
     return max((score(detect, *where) for detect in ways), key=lambda scores: scores[0])
 
 
-def _ultralytics(path: str, size: int) -> Detect:
+def ultralytics_call(path: str, size: int, device: str = "cpu", bits: int = 32) -> Detect:
     model = import_ultralytics().YOLO(path)
 
     def detect(image: np.ndarray, least: float) -> list[Box]:
         bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
         options = {"imgsz": size, "conf": least, "max_det": MAX_DETECTIONS, "verbose": False}
-        rows = model.predict(bgr, device="cpu", **options)[0].boxes.data.tolist()
+        rows = model.predict(bgr, device=device, quantize=bits, **options)[0].boxes.data.tolist()
         return [Box(model.names[int(number)], tuple(xyxy), score) for *xyxy, score, number in rows]
 
     return detect
