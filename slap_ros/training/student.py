@@ -98,9 +98,11 @@ class Student:
         canvas = fitted(frames[-1].shape[1], frames[-1].shape[0], self._settings.input_size)
 
         def close_ups(first: int) -> Tensor:
-            zooms, chosen = rng.uniform(1, 5, 4), np.arange(first, first + 4) % len(frames)
-            each = zip(chosen, zooms, strict=True)
-            images = [shrink(frames[i], [], round(max(canvas) * zoom))[0] for i, zoom in each]
+            zooms = rng.uniform(1, 5, 4)
+            images = [
+                shrink(frames[i % len(frames)], [], round(max(canvas) * zoom))[0]
+                for i, zoom in enumerate(zooms, first)
+            ]
             placements = [
                 random_placement(image, [], canvas, zoom, rng)
                 for image, zoom in zip(images, zooms, strict=True)
