@@ -15,7 +15,12 @@ from slap_ros.models.registry import fingerprint, load_detector
 from slap_ros.models.runtime.devices import pick_device, uses_openvino
 from slap_ros.models.runtime.engine import Engine
 from slap_ros.models.runtime.openvino_engine import openvino_engine
-from slap_ros.models.runtime.openvino_export import ConversionError, Converter, save_openvino
+from slap_ros.models.runtime.openvino_export import (
+    ConversionError,
+    Converter,
+    between_exports,
+    save_openvino,
+)
 from slap_ros.models.runtime.torch_engine import torch_engine
 from slap_ros.storage.versions import FLOAT, WEIGHTS, Manifest, Version, VersionError
 
@@ -57,7 +62,7 @@ def write_pretrained(folder: Path, spec: str, size: int, settings: Settings) -> 
 
 @cache
 def converter_for(spec: str, size: int, classes: int) -> Converter:
-    """One for each architecture, or a robot that converts versions itself would grow with each."""
+    """One for each architecture, so that a robot that converts versions itself exports once."""
     return Converter()
 
 
@@ -66,7 +71,8 @@ def engine_for(
 ) -> Engine:
     if (model := _converted(network, settings, converter or Converter())) is not None:
         return openvino_engine(model)
-    return torch_engine(network, pick_device(settings), settings.cuda_graphs)
+    engine = torch_engine(network, pick_device(settings), settings.cuda_graphs)
+    return between_exports(engine) if uses_openvino(settings) else engine
 
 
 def load_frozen(spec: str, size: int, settings: Settings) -> Predictor:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,9 +13,12 @@ import torch
 from torch import nn
 
 from slap_ros import SlapError
+from slap_ros.models.runtime.engine import Engine
 from slap_ros.models.runtime.torch_engine import FromBytes
 
 ROUNDING = 1e-6  # by which a sigmoid may be off, however near to 0 it is
+_ANY_SIZE = dict.fromkeys((1, 2), torch.export.Dim.AUTO)  # an image's height and width
+_exporting = threading.Lock()
 
 
 class ConversionError(SlapError):
@@ -30,11 +34,10 @@ def quietly() -> Iterator[None]:
 
 
 class Converter:
-    """For the networks of one architecture. It traces only the first: a trace is never freed."""
+    """For the networks of one architecture. It exports only the first, as that takes seconds."""
 
     def __init__(self) -> None:
-        self._frozen: FromBytes | None = None
-        self._traced: Any = None  # which shares the frozen network's weights
+        self._program: Any = None
 
     def __call__(self, network: nn.Module) -> Any:
         """OpenVINO's model of the network, which takes one image of any size."""
@@ -45,23 +48,38 @@ class Converter:
             torch.from_numpy(rng.integers(256, size=(1, *shape, 3), dtype=np.uint8))
             for shape in ((250, 190), (170, 300))
         )
-        self._frozen = self._frozen or FromBytes(network)
-        self._frozen.network.load_state_dict(network.state_dict())
+        frozen = FromBytes(network)
         try:
             with quietly():
-                expected = [output[0].numpy() for output in self._frozen(other)]
-                if self._traced is None:
-                    self._traced = torch.jit.trace(self._frozen, example, check_trace=False)
+                expected = [output[0].numpy() for output in frozen(other)]
+                self._program = self._program or _export(frozen, example)
+                # Replaced, not overwritten: an earlier model still shares the earlier tensors.
+                self._program.state_dict.update(frozen.state_dict(keep_vars=True))
                 model = openvino.convert_model(
-                    self._traced, example_input=example, input=([1, -1, -1, 3], openvino.Type.u8)
+                    self._program, input=([1, -1, -1, 3], openvino.Type.u8)
                 )
-            # A tracer may fix a size that it should have followed, and say nothing.
+            # An export may fix a size that it should have followed, and say nothing.
             exact = openvino.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
             found = [output[0] for output in exact(other.numpy()).to_tuple()]
         except (RuntimeError, openvino.frontend.OpConversionFailure) as error:
             raise ConversionError(f"OpenVINO cannot run this model: {str(error)[-300:]}") from error
         check_same(found, expected, "OpenVINO")
         return model
+
+
+def _export(network: nn.Module, example: torch.Tensor) -> Any:
+    with _exporting:
+        return torch.export.export(network, (example,), dynamic_shapes=(_ANY_SIZE,), strict=False)
+
+
+def between_exports(engine: Engine) -> Engine:
+    """An export patches `nn.Module` for every thread, so a torch engine must not run during one."""
+
+    def run(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        with _exporting:
+            return engine(image)
+
+    return run
 
 
 def check_same(found: list[np.ndarray], expected: list[np.ndarray], runtime: str) -> None:
