@@ -78,16 +78,20 @@ def test_a_robustboost_step_keeps_the_potential_at_the_goal_and_leaves_no_edge(g
 
 
 def test_robustboost_gives_up_on_flipped_labels_where_adaboost_learns_them():
-    rng = np.random.default_rng(0)
-    (patches, labels), unseen = bars(500, rng, 70), bars(1000, rng, 70)
-    noisy = labels * rng.choice([-1, 1], len(labels), p=[0.2, 0.8])
-    ada, robust = (
-        boost(ControlPoints(), rule, patches, noisy, 80, rng)
-        for rule in (AdaBoost(), RobustBoost(0.22))
-    )
-    flipped = patches[noisy != labels], noisy[noisy != labels]
-    assert error(ada, *flipped) < 0.1 < 0.6 < error(robust, *flipped)
-    assert error(robust, *unseen) < error(ada, *unseen) * 2 / 3
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(5):  # one draw's ratio varies by a factor of two
+        (patches, labels), unseen = bars(500, rng, 70), bars(1000, rng, 70)
+        noisy = labels * np.where(rng.permutation(500) < 100, -1, 1)
+        # With no margin to reach, three features meet the goal and end the training.
+        ada, robust = (
+            boost(ControlPoints(), rule, patches, noisy, 80, rng)
+            for rule in (AdaBoost(), RobustBoost(0.2, theta=1))
+        )
+        flipped = patches[noisy != labels], noisy[noisy != labels]
+        assert error(ada, *flipped) < 0.1 < 0.6 < error(robust, *flipped)
+        errors.append([error(ada, *unseen), error(robust, *unseen)])
+    of_ada, of_robust = np.mean(errors, 0)
+    assert of_robust < of_ada * 2 / 3
 
 
 def test_two_views_teach_each_other_from_unlabelled_patches():

@@ -51,8 +51,8 @@ class Detector(Protocol):
 
     network: nn.Module
     """Maps RGB in 0..1 (N, 3, H, W), of any size, to corners as fractions (N, Q, 4) and scores in
-    0..1 (N, Q, C). It must be traceable. Its state is the whole of a version's weights. Weights
-    that do not require a gradient are not trained."""
+    0..1 (N, Q, C). `torch.export` must be able to follow it, or it runs without OpenVINO. Its
+    state is the whole of a version's weights. Weights that need no gradient are not trained."""
 
     def losses(self, images: Tensor, targets: list[Target], evidence: Evidence) -> Tensor:
         """One loss per image."""

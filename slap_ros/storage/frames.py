@@ -182,7 +182,7 @@ class FrameStore:
     def _spared(self) -> set[str]:
         newest = [key for key in reversed(self.labels) if self.is_answered(self.labels[key])]
         fit = np.cumsum([self._sizes[key] for key in newest]) <= self._max_bytes / 2
-        return set(newest[: min(int(fit.sum()), self._max_frames // 2)])
+        return set(newest[: int(min(int(fit.sum()), self._max_frames / 2))])
 
     def _remove(self, key: str) -> None:
         place = self._places.pop(key)

@@ -27,7 +27,7 @@ class ConversionError(SlapError):
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """The tracer warns of every shape check that it passes, and NNCF draws progress bars."""
+    """The exporters warn of every shape check that they pass, and NNCF draws progress bars."""
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
         yield
@@ -68,7 +68,7 @@ class Converter:
 
 
 def _export(network: nn.Module, example: torch.Tensor) -> Any:
-    with _exporting:
+    with _exporting, contextlib.redirect_stderr(io.StringIO()):  # a failure prints the whole graph
         return torch.export.export(network, (example,), dynamic_shapes=(_ANY_SIZE,), strict=False)
 
 
