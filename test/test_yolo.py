@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,6 +82,14 @@ def test_a_download_that_fails_says_so_and_leaves_no_half_file(asked_for, monkey
     with pytest.raises(SlapError, match="could not download it: no route"):
         build("ultralytics:yolo11n.pt")
     assert not list(tmp_path.rglob("*.pt"))
+
+
+def test_an_old_ultralytics_is_refused_with_the_command_that_the_manual_gives(yolo, monkeypatch):
+    monkeypatch.setattr("ultralytics.__version__", "8.3.168")
+    with pytest.raises(SlapError, match=r"8\.3\.168 is too old") as refusal:
+        build(yolo)
+    command = str(refusal.value).partition("Run: ")[2]
+    assert f"\n{command}\n" in (Path(__file__).parent.parent / "README.md").read_text()
 
 
 def test_a_yolo_that_sees_nothing_in_noise_is_exported_but_a_wrong_export_is_not():

@@ -166,7 +166,7 @@ def pretrain(path):
     for _ in range(steps):
         images, targets = [], []
         for _ in range(8):
-            number, side = int(rng.integers(len(CLASSES))), int(rng.integers(12, 25))
+            number, side = int(rng.integers(len(CLASSES))), int(rng.integers(13, 25))
             x, y = rng.integers(0, 48 - side, 2)
             box = Box(CLASSES[number], (x, y, x + side, y + side))
             images.append(paint([box], rng, (48, 48)))

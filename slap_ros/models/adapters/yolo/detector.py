@@ -8,6 +8,7 @@ from typing import Any
 import cv2
 import filelock
 import torch
+from packaging.version import Version
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
@@ -19,6 +20,8 @@ from slap_ros.models.hub import downloads, local_path, weights_file
 from slap_ros.models.protocol import Evidence, Target
 
 GREY = 114 / 255  # of the border that Ultralytics adds
+TESTED = "8.4.277"  # the loss calls parts of Ultralytics that change between its releases
+INSTALL = f"pip install --no-deps ultralytics=={TESTED}"
 
 
 class _YoloNetwork(nn.Module):
@@ -93,11 +96,12 @@ def import_ultralytics() -> Any:
         import ultralytics
     except ImportError as error:
         raise SlapError(
-            "An ultralytics: model needs Ultralytics, which is AGPL: "
-            "pip install --no-deps ultralytics"
+            f"An ultralytics: model needs Ultralytics, which is AGPL: {INSTALL}"
         ) from error
     cv2.setNumThreads(threads)
     Image.open = open_image
+    if Version(ultralytics.__version__) < Version(TESTED):
+        raise SlapError(f"Ultralytics {ultralytics.__version__} is too old. Run: {INSTALL}")
     return ultralytics
 
 

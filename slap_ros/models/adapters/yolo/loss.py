@@ -31,7 +31,9 @@ class YoloLoss:
         from ultralytics.utils.tal import TaskAlignedAssigner
 
         candidates, kept = (7, 1) if one_to_one else (10, 10)
-        self._assign = TaskAlignedAssigner(candidates, classes, 0.5, 6.0, strides, topk2=kept)
+        self._assign = TaskAlignedAssigner(
+            candidates, classes, 0.5, 6.0, strides, topk2=kept, reg_max=bins
+        )
         self._box_loss = BboxLoss(bins)
 
     def __call__(self, output: HeadOutput, targets: list[Target], evidence: Evidence) -> Tensor:
@@ -62,8 +64,9 @@ class YoloLoss:
         labels = pad_sequence([target.boxes for target in targets], batch_first=True) * output.sides
         classes = pad_sequence([target.classes for target in targets], batch_first=True)
         exists = (labels.sum(2, keepdim=True) > 0).float()
+        predicted = scores, output.boxes.detach(), output.anchors
         _, boxes, fit, is_positive, _ = self._assign(
-            scores, output.boxes.detach(), output.anchors, classes[..., None], labels, exists
+            *predicted, classes[..., None], labels, exists, output.strides[:, 0]
         )
         return boxes, fit, is_positive
 
