@@ -7,7 +7,6 @@
   <license>Apache-2.0</license>
 
   <!-- The Python libraries come from pip (see requirements.txt): rosdep cannot install them on Ubuntu 24.04. -->
-  <exec_depend>cv_bridge</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>

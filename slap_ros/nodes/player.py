@@ -10,7 +10,7 @@ from sensor_msgs.msg import Image
 from slap_ros import SlapError
 from slap_ros.core.settings.parsing import parse_frames
 from slap_ros.nodes.support.base import SlapNode
-from slap_ros.nodes.support.convert import byte_field
+from slap_ros.nodes.support.convert import image_out
 from slap_ros.sources.bags import Bag
 from slap_ros.sources.opening import open_source
 
@@ -45,9 +45,7 @@ class PlayerNode(SlapNode):
         for frame in self._source:
             if (image := frame.image()) is None:
                 continue
-            height, width = image.shape[:2]
-            message = Image(height=height, width=width, encoding="rgb8", step=width * 3)
-            message.data = byte_field(image.tobytes())
+            message = image_out(image, "rgb8")
             message.header.frame_id = frame.frame_id
             message.header.stamp = Time(seconds=frame.stamp + offset).to_msg()
             if start is None:

@@ -5,13 +5,12 @@ from functools import partial
 from typing import Any
 
 import cv2
-from cv_bridge import CvBridge
 from sensor_msgs.msg import Image
 
 from slap_ros.core.decoding import DecodeError
 from slap_ros.nodes.support.base import SlapNode
 from slap_ros.nodes.support.camera import CameraSubscription
-from slap_ros.nodes.support.convert import MessageError, detections_in
+from slap_ros.nodes.support.convert import MessageError, detections_in, image_out
 from slap_ros.nodes.support.pairing import Pairing
 from slap_ros.nodes.support.subscription import DETECTIONS, AdaptiveSubscription
 from slap_ros.reporting.drawing import draw
@@ -37,7 +36,7 @@ class _CameraVisualizer:
     def _on_pair(self, image: Any, detections: Any) -> None:
         with suppress(DecodeError, MessageError):  # the detector reports these
             drawn = draw(self._camera.decode(image), detections_in(detections))
-            message = CvBridge().cv2_to_imgmsg(cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR), "bgr8")
+            message = image_out(cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR), "bgr8")
             message.header = image.header
             self._annotated.publish(message)
 

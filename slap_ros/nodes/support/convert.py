@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from sensor_msgs.msg import Image
 from slap_msgs import msg
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
@@ -43,6 +44,13 @@ def _sane(*values: float) -> tuple[Any, ...]:
 def byte_field(data: bytes) -> "array[int]":
     """Any other type may be copied into a message element by element."""
     return array("B", data)
+
+
+def image_out(image: np.ndarray, encoding: str) -> Image:
+    height, width = image.shape[:2]
+    message = Image(height=height, width=width, encoding=encoding, step=width * 3)
+    message.data = byte_field(image.tobytes())
+    return message
 
 
 def _boxes_out(boxes: Sequence[Box]) -> list[Any]:
