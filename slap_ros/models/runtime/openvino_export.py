@@ -1,6 +1,7 @@
 """From a torch network to OpenVINO's form of it, in floats or in INT8."""
 
 import contextlib
+import gc
 import io
 import threading
 import warnings
@@ -55,6 +56,7 @@ class Converter:
                 self._program = self._program or _export(frozen, example)
                 # Replaced, not overwritten: an earlier model still shares the earlier tensors.
                 self._program.state_dict.update(frozen.state_dict(keep_vars=True))
+                gc.collect()  # the last conversion's graph is a cycle, and holds all of its weights
                 model = openvino.convert_model(
                     self._program, input=([1, -1, -1, 3], openvino.Type.u8)
                 )
