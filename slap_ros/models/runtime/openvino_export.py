@@ -53,13 +53,7 @@ class Converter:
         try:
             with quietly():
                 expected = [output[0].numpy() for output in frozen(other)]
-                self._program = self._program or _export(frozen, example)
-                # Replaced, not overwritten: an earlier model still shares the earlier tensors.
-                self._program.state_dict.update(frozen.state_dict(keep_vars=True))
-                gc.collect()  # the last conversion's graph is a cycle, and holds all of its weights
-                model = openvino.convert_model(
-                    self._program, input=([1, -1, -1, 3], openvino.Type.u8)
-                )
+                model = self._convert(frozen, example)
             # An export may fix a size that it should have followed, and say nothing.
             exact = openvino.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
             found = [output[0] for output in exact(other.numpy()).to_tuple()]
@@ -68,10 +62,17 @@ class Converter:
         check_same(found, expected, "OpenVINO")
         return model
 
+    def _convert(self, frozen: nn.Module, example: torch.Tensor) -> Any:
+        import openvino
 
-def _export(network: nn.Module, example: torch.Tensor) -> Any:
-    with _exporting, contextlib.redirect_stderr(io.StringIO()):  # a failure prints the whole graph
-        return torch.export.export(network, (example,), dynamic_shapes=(_ANY_SIZE,), strict=False)
+        with _exporting, contextlib.redirect_stderr(io.StringIO()):  # a failure prints the graph
+            self._program = self._program or torch.export.export(
+                frozen, (example,), dynamic_shapes=(_ANY_SIZE,), strict=False
+            )
+            # Replaced, not overwritten: an earlier model still shares the earlier tensors.
+            self._program.state_dict.update(frozen.state_dict(keep_vars=True))
+            gc.collect()  # the last conversion's graph is a cycle, and holds all of its weights
+            return openvino.convert_model(self._program, input=([1, -1, -1, 3], openvino.Type.u8))
 
 
 def between_exports(engine: Engine) -> Engine:
