@@ -41,6 +41,7 @@ def ultralytics_call(path: str, size: int, device: str = "cpu", bits: int = 32) 
     def detect(image: np.ndarray, least: float) -> list[Box]:
         bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
         options = {"imgsz": size, "conf": least, "max_det": MAX_DETECTIONS, "verbose": False}
+        options["iou"] = 0.7  # as it validates; the 0.5 that it predicts with costs up to 1 AP
         rows = model.predict(bgr, device=device, quantize=bits, **options)[0].boxes.data.tolist()
         return [Box(model.names[int(number)], tuple(xyxy), score) for *xyxy, score, number in rows]
 
