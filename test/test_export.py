@@ -2,9 +2,11 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 import toy
 
 from slap_ros import SlapError
@@ -43,6 +45,15 @@ def test_a_network_that_cannot_be_exported_runs_in_torch_unless_openvino_was_ask
     assert "It runs in torch" in caplog.text
     with pytest.raises(SlapError, match="OpenVINO cannot run this model"):
         scores(network, "openvino")
+
+
+def test_an_export_that_failed_is_not_tried_again_for_each_version(monkeypatch):
+    converter, export = Converter(), Mock(wraps=torch.export.export)
+    monkeypatch.setattr(torch.export, "export", export)
+    for _ in range(2):
+        with pytest.raises(SlapError, match="OpenVINO cannot run this model"):
+            converter(Branching())
+    assert export.call_count == 1
 
 
 def test_a_network_in_torch_goes_on_serving_while_another_is_exported():

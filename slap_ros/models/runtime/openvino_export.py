@@ -39,6 +39,7 @@ class Converter:
 
     def __init__(self) -> None:
         self._program: Any = None
+        self._failure = ""  # of the export, which would fail again whatever the weights
 
     def __call__(self, network: nn.Module) -> Any:
         """OpenVINO's model of the network, which takes one image of any size."""
@@ -65,10 +66,16 @@ class Converter:
     def _convert(self, frozen: nn.Module, example: torch.Tensor) -> Any:
         import openvino
 
+        if self._failure:
+            raise RuntimeError(self._failure)
         with _exporting, contextlib.redirect_stderr(io.StringIO()):  # a failure prints the graph
-            self._program = self._program or torch.export.export(
-                frozen, (example,), dynamic_shapes=(_ANY_SIZE,), strict=False
-            )
+            try:
+                self._program = self._program or torch.export.export(
+                    frozen, (example,), dynamic_shapes=(_ANY_SIZE,), strict=False
+                )
+            except RuntimeError as error:
+                self._failure = str(error)
+                raise
             # Replaced, not overwritten: an earlier model still shares the earlier tensors.
             self._program.state_dict.update(frozen.state_dict(keep_vars=True))
             gc.collect()  # the last conversion's graph is a cycle, and holds all of its weights
