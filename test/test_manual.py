@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from slap_ros.core.settings.schema import Settings
+from slap_ros.models.adapters.yolo.detector import TESTED
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -30,3 +31,8 @@ def test_every_setting_that_the_manual_names_exists():
     }
     assert named
     assert named <= known.keys()
+
+
+def test_the_manual_and_the_sandbox_install_the_ultralytics_that_the_adapter_asks_for():
+    texts = [path.read_text() for path in [*PAGES, ROOT / "tools" / "requirements-yolo.txt"]]
+    assert {pin for text in texts for pin in re.findall(r"ultralytics==([\d.]+)", text)} == {TESTED}
