@@ -2,17 +2,47 @@
 
 import sys
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
-from support import speed_trials
-from support.peers import NANOS
-from support.runner import Results, Row, arguments, open_bench, report
+from support import peer_trials, speed_trials
+from support.peer_trials import CLIPS, EXPORTS, NANOS, OURS, PREDICT, SAME_SIZE
+from support.runner import Bench, Results, Row, arguments, open_bench, report
 from support.scoring import with_interval
 
 from slap_ros.core.text import table
 
 LEAN, DEFAULT = ("learn", "campus", "lean"), ("learn", "campus", "default")
 TRANSPORTS = ("plain Fast DDS", "our profile")
+AS_ACCURATE = 1  # AP that a peer may be below us, clean and hard
+
+
+def measure_yolo(bench: Bench) -> None:
+    bench.run(peer_trials, [("export", m, bits) for m in NANOS for bits in (32, 8)], 2, threads=1)
+    scored = product(["accuracy"], CLIPS, NANOS, (OURS, *EXPORTS))
+    bench.run(peer_trials, scored, at_once=2, threads=1)
+    bench.run(peer_trials, [("times", clip) for clip in CLIPS])
+
+
+def yolo(results: Results) -> Iterator[Row]:
+    for clip in CLIPS:
+        ms = {name: one["p50"] for name, one in results("times", clip).items()}
+        ap = {
+            f"{model}, {way}": np.array(results("accuracy", clip, model, way))
+            for model, way in product(NANOS, (OURS, *EXPORTS))
+        }
+        rows = [[n, f"{ms[n]:.1f}", *(f"{one:.1f}" for one in ap.get(n, ()))] for n in ms]
+        print(table([clip, "Median, ms", "AP", "Hard AP"], rows), end="\n\n")
+        for model in NANOS:
+            ours = f"{model}, {OURS}"
+            cost = ms[ours] / ms[f"{model}, {SAME_SIZE}"]
+            yield f"{clip}: {ours}, time over its export's", f"{cost:.2f}x", "1.05x", cost <= 1.05
+            speed = ms[f"{model}, {PREDICT}"] / ms[ours]
+            yield f"{clip}: {ours}, speed over {PREDICT}", f"{speed:.2f}x", "", None
+            rivals = [n for n in ap if OURS not in n and all(ap[n] >= ap[ours] - AS_ACCURATE)]
+            peer = min(rivals, key=ms.__getitem__)
+            speed = ms[peer] / ms[ours]
+            yield f"{clip}: {ours}, speed over {peer}", f"{speed:.2f}x", "2x", speed >= 2
 
 
 def detectors(results: Results) -> Iterator[Row]:
@@ -24,19 +54,12 @@ def detectors(results: Results) -> Iterator[Row]:
         table(["Image message to boxes, 640x480", "p50, ms", "p99, ms", "Runs"], rows), end="\n\n"
     )
 
-    def ratio(theirs: str, ours: str) -> float:
-        return float(times[theirs]["p50"] / times[ours]["p50"])
-
-    fastest = min(ratio(f"{name}, OpenVINO INT8", "lean student") for name in NANOS)
-    yield "Lean student against the fastest export", f"{fastest:.2f}x", "2x", fastest >= 2
     good = lean["ap"][0] >= 40 and lean["spec"].startswith("lean:")
     yield f"AP on campus, {lean['spec']}", with_interval(np.array(lean["ap"]), ".1f"), "40", good
-    plain = ratio("plain transformers", "default model")
+    plain = times["plain transformers"]["p50"] / times["default model"]["p50"]
     yield "Default model against plain transformers", f"{plain:.2f}x", "4.5x", plain >= 4.5
     change = np.subtract(*(results("fidelity")[who] for who in ("ours", "plain")))
     yield "Its AP over plain transformers", with_interval(change), "-1", change[0] >= -1
-    nano = ratio("yolo11n, as yolo_ros calls it", "default model")
-    yield "Default model against YOLO11n in yolo_ros", f"{nano:.2f}x", "2x", nano >= 2
 
 
 def topics(results: Results) -> Iterator[Row]:
@@ -77,6 +100,7 @@ def mall(results: Results) -> Iterator[Row]:
 
 
 PARTS = {  # each with the jobs that it needs
+    "yolo": (yolo, []),
     "detectors": (detectors, [LEAN, DEFAULT, ("fidelity",), ("detectors",)]),
     "topics": (topics, [LEAN, *(("topics", one) for one in TRANSPORTS)]),
     "learning": (learning, [LEAN, ("learning",)]),
@@ -89,6 +113,8 @@ PARTS = {  # each with the jobs that it needs
 def main() -> int:
     args = arguments("speed", __doc__, PARTS).parse_args()
     bench = open_bench(args)
+    if "yolo" in args.parts:
+        measure_yolo(bench)
     bench.run(speed_trials, [job for part in args.parts for job in PARTS[part][1]])
     rows = [row for part in args.parts for row in PARTS[part][0](bench.result)]
     return report(rows, args.check)

@@ -1,5 +1,6 @@
 """The frozen model in its own library, used as well as it can be. Gains are quoted against it."""
 
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -35,11 +36,11 @@ def best_score(ways: list[Detect], *where: Any) -> list[float]:
     return max((score(detect, *where) for detect in ways), key=lambda scores: scores[0])
 
 
-def ultralytics_call(path: str, size: int, device: str = "cpu", bits: int = 32) -> Detect:
+def ultralytics_call(path: str | Path, size: int, device: str = "cpu", bits: int = 32) -> Detect:
     model = import_ultralytics().YOLO(path)
 
-    def detect(image: np.ndarray, least: float) -> list[Box]:
-        bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    def detect(image: np.ndarray, least: float, is_bgr: bool = False) -> list[Box]:
+        bgr = image if is_bgr else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
         options = {"imgsz": size, "conf": least, "max_det": MAX_DETECTIONS, "verbose": False}
         options["iou"] = 0.7  # as it validates; the 0.5 that it predicts with costs up to 1 AP
         rows = model.predict(bgr, device=device, quantize=bits, **options)[0].boxes.data.tolist()

@@ -24,6 +24,12 @@ __all__ = ["Rig", "await_more", "node_pids", "start_camera", "toy", "wait_for"]
 PATIENCE = 600  # seconds
 
 
+def bgr_message(image: np.ndarray) -> Image:
+    message = image_message(np.ascontiguousarray(image[..., ::-1]), 0)
+    message.encoding = "bgr8"
+    return message
+
+
 class Camera:
     """Publishes frames at a rate, and notes how long each took to come back as detections."""
 

@@ -1,8 +1,6 @@
-"""What users would run instead. Ultralytics' weights are untrained, which spares it suppression."""
+"""What users would run instead of the default model, and instead of the augmenter."""
 
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -16,50 +14,12 @@ from slap_ros.core.boxes import Box
 from slap_ros.core.images import fitted
 from slap_ros.core.settings.schema import Settings
 
-THREADS = torch.get_num_threads()
-NANOS = ("yolo11n", "yolo26n")
 Shape = tuple[int, int]
 Way = Callable[[Any], object]
 
 
-def _pixels(message: Any) -> np.ndarray:
+def pixels(message: Any) -> np.ndarray:
     return np.frombuffer(message.data, np.uint8).reshape(message.height, message.width, 3)
-
-
-def ultralytics_ways(folder: Path, frames: list[np.ndarray]) -> dict[str, Way]:
-    """Each takes a bgr8 image message."""
-    folder.mkdir(exist_ok=True)
-    os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
-    os.environ.update(YOLO_CONFIG_DIR=str(folder), OMP_NUM_THREADS=str(THREADS))
-    from ultralytics import YOLO
-
-    cv2.setNumThreads(-1)  # importing it turned them off for everyone
-
-    def way(model: Any, threads: int = THREADS) -> Way:
-        def predict(message: Any) -> object:
-            torch.set_num_threads(threads)
-            options = {"conf": 0.5, "iou": 0.7, "imgsz": (480, 640), "max_det": 300}
-            found = model.predict(_pixels(message), verbose=False, device="cpu", **options)
-            torch.set_num_threads(THREADS)
-            return found[0].cpu()
-
-        return predict
-
-    (folder / "images").mkdir(exist_ok=True)
-    for index, frame in enumerate(frames[:8]):
-        cv2.imwrite(str(folder / "images" / f"{index}.jpg"), frame[..., ::-1])
-    data = folder / "data.yaml"
-    data.write_text(f"path: {folder.absolute()}\ntrain: images\nval: images\nnc: 80\n")
-    ways = {}
-    for name in NANOS:
-        YOLO(f"{name}.yaml").save(weights := folder / f"{name}.pt")
-        ways[f"{name}, as yolo_ros calls it"] = way(YOLO(weights))
-        ways[f"{name}, the same on one thread"] = way(YOLO(weights), 1)
-        options = {"format": "openvino", "int8": True, "imgsz": (480, 640), "data": str(data)}
-        # YOLO26 is fastest with the head that needs no suppression.
-        exported = YOLO(weights).export(**options, nms=False if name == "yolo26n" else None)
-        ways[f"{name}, OpenVINO INT8"] = way(YOLO(exported, task="detect"))
-    return ways
 
 
 class PlainTransformers:
@@ -84,7 +44,7 @@ class PlainTransformers:
         return [Box(self.model.config.id2label[n], tuple(box), score) for n, box, score in each]
 
     def __call__(self, message: Any) -> object:
-        return self.detect(cv2.cvtColor(_pixels(message), cv2.COLOR_BGR2RGB), 0.7)
+        return self.detect(cv2.cvtColor(pixels(message), cv2.COLOR_BGR2RGB), 0.7)
 
 
 def stock_kornia(settings: Settings, size: tuple[int, int]) -> Callable[..., object]:

@@ -71,10 +71,12 @@ def scored_frames(bench: Bench, name: str, condition: str) -> Iterator[tuple[int
             yield frame.position, cv2.imread(str(path))
 
 
-def score(detect: Detect, bench: Bench, name: str, condition: str = "clean") -> list[float]:
+def score(
+    detect: Detect, bench: Bench, name: str, condition: str = "clean", draws: int = DRAWS
+) -> list[float]:
     """AP, then the AP of each resample. All models get the same resamples, so they pair up."""
     if condition == "hard":
-        return np.mean([score(detect, bench, name, one) for one in CONDITIONS], 0).tolist()
+        return np.mean([score(detect, bench, name, one, draws) for one in CONDITIONS], 0).tolist()
     found = {at: detect(image, LEAST_SCORE) for at, image in scored_frames(bench, name, condition)}
     evaluation, measure = coco.evaluate(truth(bench.data, name), found), DATA_SETS[name].measure
     results = [coco.summarise(evaluation)[measure]]
@@ -82,7 +84,7 @@ def score(detect: Detect, bench: Bench, name: str, condition: str = "clean") -> 
     by_image = np.array(evaluation.evalImgs, object).reshape(-1, len(found))
     blocks = (np.array(sorted(found)) - min(found)) // DATA_SETS[name].block
     rng = np.random.default_rng(0)
-    for _ in range(DRAWS):
+    for _ in range(draws):
         drawn = rng.integers(blocks.max() + 1, size=blocks.max() + 1)
         images = np.concatenate([np.flatnonzero(blocks == block) for block in drawn])
         evaluation.evalImgs = by_image[:, images].ravel().tolist()

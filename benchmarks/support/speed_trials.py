@@ -15,12 +15,11 @@ from slap_msgs.srv import UpdateModel
 
 from slap_ros.augmentation.effects import to_batch, to_images
 from slap_ros.augmentation.stage import AugmenterStage
-from slap_ros.core.decoding import decode_message, read_image
+from slap_ros.core.decoding import read_image
 from slap_ros.core.detections import corners
 from slap_ros.core.images import fitted
 from slap_ros.core.messages import Feedback, LabelledFrame
 from slap_ros.detection.stored_versions import stored_predictor
-from slap_ros.detection.tracker import Tracker
 from slap_ros.models.settings import build_settings
 from slap_ros.nodes.support.base import latched
 from slap_ros.storage.files import read_json
@@ -28,7 +27,8 @@ from slap_ros.storage.frames import stored_frames
 from slap_ros.storage.versions import ModelStore
 from slap_ros.storage.workdir import Workdir
 from support import peers
-from support.live import image_message, running, wait_for
+from support.live import bgr_message, running, wait_for
+from support.peer_trials import tracked_boxes
 from support.runner import Bench
 from support.scoring import DATA_SETS, open_clip, score, source_path
 from support.timing import percentiles, race, slap
@@ -89,18 +89,14 @@ def detectors(bench: Bench) -> dict[str, Any]:
     """From an image message to boxes. Ours have track ids too."""
 
     def ours(name: str, number: int | None) -> peers.Way:
-        predictor, tracker = stored_predictor(_learnt(bench, name), number)[1], Tracker()
-        return lambda message: tracker.update(predictor.detect(decode_message(message), 0.3), 0.7)
+        predictor = stored_predictor(_learnt(bench, name), number)[1]
+        return tracked_boxes(predictor, bench.settings.threshold)
 
-    frames = _frames(bench, SIZES["640x480"])
-    messages = [image_message(np.ascontiguousarray(frame[..., ::-1]), 0) for frame in frames]
-    for message in messages:
-        message.encoding = "bgr8"
+    messages = [*map(bgr_message, _frames(bench, SIZES["640x480"]))]
     ways = {
         "lean student": ours("campus lean", None),
         "default model": ours("campus default", 0),
         "plain transformers": peers.PlainTransformers(bench.settings),
-        **peers.ultralytics_ways(bench.output / "peers", frames),
     }
     return race(ways, messages, seconds=6)
 
