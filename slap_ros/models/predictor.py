@@ -101,10 +101,12 @@ class Predictor:
         """The row, the class id and the shifted score of each proposal that is kept."""
         odds = np.zeros(scores.shape[1], np.float32)
         odds[list(self._odds)] = list(self._odds.values())
-        if self.multi_label:
-            rows, class_ids = np.nonzero(scores >= min_score / odds.max(initial=1))
-        else:
-            rows, class_ids = np.arange(len(scores)), scores.argmax(1)
+        # Few scores are high enough, and one flat pass finds them faster than one along each row.
+        high = np.flatnonzero(scores >= min_score / odds.max(initial=1))
+        rows, class_ids = np.divmod(high, scores.shape[1])
+        if not self.multi_label:
+            rows = np.unique(rows)
+            class_ids = scores[rows].argmax(1)
         scores, odds = scores[rows, class_ids], odds[class_ids]
         scores = scores * odds / (1 + scores * (odds - 1) + 1e-12)
         kept = (scores >= min_score) & (odds > 0)
