@@ -5,6 +5,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import torch
 
 from slap_ros.core.boxes import Box
 from slap_ros.core.images import fit, fitted, snapped
@@ -37,7 +38,7 @@ def best_score(ways: list[Detect], *where: Any) -> list[float]:
 
 
 def ultralytics_call(path: str | Path, size: int, device: str = "cpu", bits: int = 32) -> Detect:
-    model = import_ultralytics().YOLO(path)
+    model, threads = import_ultralytics().YOLO(path), torch.get_num_threads()
 
     def detect(image: np.ndarray, least: float, is_bgr: bool = False) -> list[Box]:
         bgr = image if is_bgr else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
@@ -46,6 +47,9 @@ def ultralytics_call(path: str | Path, size: int, device: str = "cpu", bits: int
         rows = model.predict(bgr, device=device, quantize=bits, **options)[0].boxes.data.tolist()
         return [Box(model.names[int(number)], tuple(xyxy), score) for *xyxy, score, number in rows]
 
+    # Its first call gives torch every core, and two trials side by side then spin for each other.
+    detect(np.zeros((size, size, 3), np.uint8), 1)
+    torch.set_num_threads(threads)
     return detect
 
 
