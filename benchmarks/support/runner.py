@@ -53,7 +53,8 @@ class Bench:
         pool = partial(multiprocessing.get_context("spawn").Pool, at_once, maxtasksperchild=1)
         with mock.patch.dict(os.environ, limits), pool() as workers:
             work = [(getattr(experiments, job[0]), job) for job in waiting]
-            workers.starmap(self._run, work, chunksize=1)
+            for trial in [workers.apply_async(self._run, one) for one in work]:
+                trial.get()  # `starmap` would keep a failure to itself until all have run
 
     def _run(self, experiment: Callable[..., Any], job: Job) -> None:
         keep_freed_memory()
