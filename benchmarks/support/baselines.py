@@ -11,7 +11,7 @@ from slap_ros.core.boxes import Box
 from slap_ros.core.images import fit, fitted, snapped
 from slap_ros.core.settings.schema import Settings
 from slap_ros.models.adapters.hf.detector import MAX_OVERLAP, STRIDE
-from slap_ros.models.adapters.yolo.detector import import_ultralytics
+from slap_ros.models.adapters.yolo import detector as yolo
 from slap_ros.models.predictor import MAX_DETECTIONS
 from support.peers import PlainTransformers
 from support.scoring import Detect, score
@@ -38,12 +38,12 @@ def best_score(ways: list[Detect], *where: Any) -> list[float]:
 
 
 def ultralytics_call(path: str | Path, size: int, device: str = "cpu", bits: int = 32) -> Detect:
-    model, threads = import_ultralytics().YOLO(path), torch.get_num_threads()
+    model, threads = yolo.import_ultralytics().YOLO(path), torch.get_num_threads()
 
     def detect(image: np.ndarray, least: float, is_bgr: bool = False) -> list[Box]:
         bgr = image if is_bgr else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
         options = {"imgsz": size, "conf": least, "max_det": MAX_DETECTIONS, "verbose": False}
-        options["iou"] = 0.7  # as it validates; the 0.5 that it predicts with costs up to 1 AP
+        options["iou"] = yolo.MAX_OVERLAP  # the 0.5 that it predicts with costs up to 1 AP
         rows = model.predict(bgr, device=device, quantize=bits, **options)[0].boxes.data.tolist()
         return [Box(model.names[int(number)], tuple(xyxy), score) for *xyxy, score, number in rows]
 

@@ -9,11 +9,11 @@ import openvino
 from openvino.preprocess import PrePostProcessor
 
 from slap_ros.core.boxes import Box
-from slap_ros.core.images import fit
-from slap_ros.models.adapters.yolo.detector import import_ultralytics
+from slap_ros.core.images import fit, fitted
+from slap_ros.models.adapters.yolo.detector import GREY, MAX_OVERLAP, import_ultralytics
 from slap_ros.models.predictor import MAX_DETECTIONS
 
-STRIDE, GREY, MAX_OVERLAP = 32, 114, 0.7
+STRIDE = 32
 
 
 def export(weights: Path, folder: Path, bits: int, calibration: list[np.ndarray]) -> dict:
@@ -37,9 +37,9 @@ class BareExport:
 
     def __init__(self, path: str, names: list[str], size: int, frame: np.ndarray) -> None:
         self._names, self._size = names, size
-        height, width = fit(frame, size).shape[:2]
+        width, height = fitted(frame.shape[1], frame.shape[0], size)
         self._canvas = np.full(
-            (1, height + -height % STRIDE, width + -width % STRIDE, 3), GREY, "u1"
+            (1, height + -height % STRIDE, width + -width % STRIDE, 3), round(GREY * 255), "u1"
         )
         top, left = (self._canvas.shape[1] - height) // 2, (self._canvas.shape[2] - width) // 2
         self._picture = self._canvas[0, top : top + height, left : left + width]

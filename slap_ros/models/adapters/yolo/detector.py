@@ -20,6 +20,7 @@ from slap_ros.models.hub import downloads, local_path, weights_file
 from slap_ros.models.protocol import Evidence, Target
 
 GREY = 114 / 255  # of the border that Ultralytics adds
+MAX_OVERLAP = 0.7  # the IoU at which Ultralytics suppresses boxes when it validates
 TESTED = "8.4.277"  # the loss calls parts of Ultralytics that change between its releases
 INSTALL = f"pip install --no-deps ultralytics=={TESTED}"
 
@@ -75,7 +76,7 @@ class YoloDetector:
         self.network = self._network = _YoloNetwork(model.float().requires_grad_(True)).eval()
         head = self._network.head
         one_to_one = head.cv2 is None
-        self.max_overlap = 1.0 if one_to_one else 0.7
+        self.max_overlap = 1.0 if one_to_one else MAX_OVERLAP
         # Those whose output a later layer reads again: the stages of the backbone and the neck.
         self.feature_layers = [model.model[index] for index in sorted({*model.save})]
         self._loss = YoloLoss(head.nc, head.reg_max, self._network.strides, one_to_one)
